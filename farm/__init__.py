@@ -1,0 +1,1 @@
+"""A hyperparameter and benchmark farm for image classification."""
