@@ -1,0 +1,99 @@
+"""From a data set's images to its groups of copies.
+
+Cheap signatures propose a few candidates for each image, and only a comparison of the aligned
+pixels joins two of them. So the work grows with the number of images, not of pairs.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from farm.cache import Cache, digest
+from farm.data.copies import keypoints, outlines
+from farm.data.copies.candidates import Candidates
+from farm.data.copies.compare import SAME, agreement
+from farm.data.decoded import Decoded
+from farm.data.groups import join
+from farm.data.preprocess import to_grey
+from farm.data.threads import in_threads
+from farm.progress import Progress
+
+_VERSION = 1
+_CANDIDATES = 12  # kept for each image
+
+
+def find_copies(images: Decoded, cache: Cache, progress: Progress) -> np.ndarray:
+    """For each image, the number of the first image that shows the same scan."""
+    name = f"copies/{digest(_VERSION, images.digest)}.npy"
+    if found := cache.find(name):
+        return np.load(found)
+    _, firsts, twins = np.unique(images.index["hash"], return_index=True, return_inverse=True)
+    distinct = np.sort(firsts)
+    groups, blank = _search(images.take(distinct), cache, progress)
+    twins = np.searchsorted(distinct, firsts[twins])
+    # Two blank patches are equal by nature, not because one was copied.
+    copies = np.where(blank[twins], np.arange(len(images)), distinct[groups[twins]])
+    with cache.writing(name) as draft, draft.open("wb") as file:
+        np.save(file, copies)
+    return copies
+
+
+def _search(images: Decoded, cache: Cache, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    count = len(images)
+    is_large = np.minimum(images.index["rows"], images.index["columns"]) >= keypoints.LEAST_SIDE
+    large = np.flatnonzero(is_large)
+    slots = np.cumsum(is_large) - 1
+    signatures, blank = np.zeros((count, *outlines.SHAPE), np.float32), np.zeros(count, bool)
+    with cache.scratch() as folder:
+        points = np.memmap(folder / "keypoints", keypoints.POINTS, "w+", shape=max(len(large), 1))
+
+        def describe(number: int) -> None:
+            grey = to_grey(images[number])
+            blank[number] = _is_blank(grey)
+            if not blank[number]:
+                signatures[number] = outlines.outline(grey)
+                if is_large[number]:
+                    points[slots[number]] = keypoints.keypoints(grey)
+
+        def alike(one: int, other: int, pose: int) -> bool:
+            return agreement(images[one], images[other], outlines.warp_of(pose), refine=True) >= SAME
+
+        def share_points(one: int, other: int, mirrored: int) -> bool:
+            warp = keypoints.align(points[slots[one]], points[slots[other]], mirrored)
+            return warp is not None and agreement(images[one], images[other], warp, refine=False) >= SAME
+
+        with progress.stage("Describing images", count) as advance:
+            for _ in in_threads(describe, range(count)):
+                advance(1)
+        with progress.stage("Looking for copies"):
+            groups = _confirm(np.arange(count), outlines.propose(signatures, _CANDIDATES), alike, patience=2)
+            voted = keypoints.propose(points, _CANDIDATES)
+            voted = Candidates(large[voted.one], large[voted.other], voted.score, voted.pose)
+            return _confirm(groups, voted, share_points, patience=3), blank
+
+
+def _confirm(
+    groups: np.ndarray, candidates: Candidates, same: Callable[[int, int, int], bool], patience: int
+) -> np.ndarray:
+    """In rounds, each image tries its best candidate outside its group, until `patience` have failed."""
+    failures = np.zeros(len(groups), int)
+    while True:
+        candidates = candidates.take(
+            (groups[candidates.one] != groups[candidates.other]) & (failures[candidates.one] < patience)
+        )
+        rows = np.unique(candidates.one, return_index=True)[1]
+        if not len(rows):
+            return groups
+        tried = candidates.take(rows)
+        pairs = np.column_stack([tried.one, tried.other, tried.pose]).tolist()
+        passed = np.array(list(in_threads(lambda pair: same(*pair), pairs)))
+        groups = join(groups, tried.one[passed], tried.other[passed])
+        failures[tried.one[~passed]] += 1
+        candidates = candidates.take(np.delete(np.arange(len(candidates.one)), rows))
+
+
+def _is_blank(grey: np.ndarray) -> bool:
+    """Nearly all one shade, or a sliver."""
+    shades = np.bincount(grey.ravel())
+    top = int(shades.argmax())
+    return bool(grey.size - shades[max(top - 1, 0) : top + 2].sum() < 32)

@@ -1,0 +1,1 @@
+"""One reader for each row of `farm.spec.data.LAYOUTS`."""

@@ -1,0 +1,87 @@
+"""One folder per class, perhaps under `train`, `val` and `test`."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+from farm.data.layouts import breakhis, idc
+from farm.data.listing import TRAIN, Entry, Listing, Request, find_images, part_named, some
+from farm.errors import FarmError, SettingError
+
+_MASK_FILE = re.compile(
+    r"[_\-. ]mask([_\- ]?\d+| ?\(\d+\))?([_.]\w+\.rf\.\w+)?\.\w+$|(^|/)mask[_\-][^/]*$", re.I
+)
+_MASK_FOLDER = re.compile(r"(.*[_\- ])?(masks?|ground[_\- ]?truths?|gt|segmentations?)", re.I)
+
+
+def read(request: Request) -> Listing:
+    images, skipped = find_images(request.root)
+    for name, layout in (("idc", idc), ("breakhis", breakhis)):
+        if sum(layout.NAME.search(path) is not None for path in images) > len(images) / 2:
+            raise SettingError(
+                ("data", "layout"),
+                f"{request.root} holds {layout.TITLE}, whose file names give the class and the patient. "
+                f"Set layout: {name}.",
+            )
+    skipped |= {path: "masks" for path in images if _MASK_FILE.search(path)}
+    images = [path for path in images if path not in skipped]
+    places = _places({path.rpartition("/")[0] for path in images})
+    spelling = spellings(place[1] for place in places.values() if isinstance(place, tuple))
+    entries = []
+    for path in images:
+        place = places[path.rpartition("/")[0]]
+        if isinstance(place, str):
+            skipped[path] = place
+        else:
+            entries.append(Entry(path, spelling[place[1]], part=place[0]))
+    if len({entry.label for entry in entries}) < 2:
+        raise FarmError(
+            f"{request.root} has fewer than two class folders with images. Put each class in a folder of "
+            "its own, or let farm look for a table of labels: farm init DATA"
+        )
+    return Listing(request.root, entries, skipped)
+
+
+def spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Map labels that differ only in case, spacing or Unicode form to one of them, lower case if any is."""
+    tidy = {label: unicodedata.normalize("NFC", " ".join(label.split())) for label in set(labels)}
+    chosen = {name.casefold(): name for name in sorted(tidy.values())}
+    return {label: chosen[name.casefold()] for label, name in tidy.items()}
+
+
+def _places(folders: set[str]) -> dict[str, tuple[str | None, str] | str]:
+    """For each folder with images, its side of the split and its class, or why it is skipped."""
+    chains = {folder: folder.split("/") if folder else [] for folder in folders}
+    chains = _unwrap(chains)
+    places: dict[str, tuple[str | None, str] | str] = {}
+    for folder in [folder for folder, chain in chains.items() if any(map(_MASK_FOLDER.fullmatch, chain))]:
+        places[folder] = "masks"
+        del chains[folder]
+    chains = _unwrap(chains)
+    # Both train/benign and benign/train are in use.
+    parts: dict[str, str | None] = {}
+    for folder, chain in chains.items():
+        level = next((level for level, name in enumerate(chain[:2]) if part_named(name)), None)
+        parts[folder] = None if level is None else part_named(chain.pop(level))
+    if any(parts.values()):
+        chains = _unwrap(chains)
+        if stray := sorted(folder for folder, part in parts.items() if part is None and chains[folder]):
+            raise FarmError(
+                f"Some folders are inside train, val or test and some are not: {some(stray)}. "
+                "Move them in, or point data.path at a folder that holds only the split."
+            )
+    sides = Counter(parts[folder] for folder, chain in chains.items() if chain)
+    for folder, chain in chains.items():
+        part = None if set(sides) == {TRAIN} else parts[folder]
+        places[folder] = (part, chain[0]) if chain else "images outside the class folders"
+    return places
+
+
+def _unwrap(chains: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Drop the folders that wrap all the others, as an unpacked archive has."""
+    while len({chain[0] for chain in chains.values() if chain}) == 1 and any(
+        len(chain) > 1 for chain in chains.values()
+    ):
+        chains = {folder: chain[1:] for folder, chain in chains.items()}
+    return chains

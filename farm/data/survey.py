@@ -1,0 +1,121 @@
+"""Everything that can be learnt from the files, with nothing refused yet. Sweeps and audits start here."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from farm.cache import Cache
+from farm.data.decoded import Decoded, decode_all
+from farm.data.groups import join
+from farm.data.listing import TEST, TRAIN, Entry, Listing, Request, counted, part_named, some
+from farm.data.selection import column_values, select
+from farm.data.sources import locate
+from farm.errors import FarmError, SettingError
+from farm.progress import Progress
+from farm.spec.data import LAYOUTS, DataSpec, SplitSpec
+from farm.spec.parts import find_part
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    listing: Listing
+    entries: list[Entry]  # those that are selected and readable; the arrays follow them
+    images: Decoded
+    unreadable: dict[str, str]  # path: reason
+    copies: np.ndarray  # the first entry that shows the same scan
+    groups: np.ndarray  # the first entry that is tied to it by patients and copies
+
+    def copy_groups(self) -> list[list[int]]:
+        return _crowds(self.copies)
+
+    def conflicts(self) -> list[list[int]]:
+        """The groups of copies that have several labels."""
+        return [group for group in self.copy_groups() if len({self.entries[i].label for i in group}) > 1]
+
+    def crossings(self) -> list[list[int]]:
+        """The groups that lie on several sides of the given split."""
+        if self.entries[0].part is None:
+            return []
+        return [group for group in _crowds(self.groups) if len({self.entries[i].part for i in group}) > 1]
+
+    def leaked(self) -> list[int]:
+        """The entries to drop so that no group crosses the given split.
+
+        The test keeps its images, then the fold with most of the group, and training comes last.
+        """
+        dropped: list[int] = []
+        for group in self.crossings():
+            sizes = Counter(self.entries[i].part for i in group)
+            kept = max(sizes, key=lambda part: (part == TEST, part != TRAIN, sizes[part]))
+            dropped += [i for i in group if self.entries[i].part != kept]
+        return dropped
+
+
+def list_data(data: DataSpec, cache: Cache, progress: Progress) -> Listing:
+    root = locate(data, cache, progress)
+    return find_part(LAYOUTS, data.layout).load()(Request(root, data, cache, progress))
+
+
+def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *, strict: bool) -> Survey:
+    """With `strict`, unreadable images are an error, raised before the search for copies."""
+    from farm.data.copies.search import find_copies
+
+    listing = list_data(data, cache, progress)
+    entries = _with_parts(select(listing.entries, data), split)
+    decoded = decode_all(listing.root, entries, data.max_side, cache, progress)
+    unreadable = {entries[number].path: reason for number, reason in decoded.problems.items()}
+    if len(unreadable) == len(entries) or (strict and unreadable):
+        cure = "Mend or remove them, or set data.skip_unreadable: true."
+        lines = [f"  {path}: {reason}" for path, reason in unreadable.items()]
+        if len(unreadable) == len(entries):
+            cure, lines = (
+                "That is all of them. Check data.path.",
+                [*lines[:10], *["  ..."][: len(lines) > 10]],
+            )
+        raise FarmError(
+            "\n".join(
+                [f"{counted(len(unreadable), 'images')} in {listing.root} cannot be read:", *lines, cure]
+            )
+        )
+    for number, patient in decoded.patients.items():
+        if entries[number].patient is None:
+            entries[number] = replace(entries[number], patient=patient)
+    readable = [number for number in range(len(entries)) if number not in decoded.problems]
+    entries, images = [entries[number] for number in readable], decoded.images.take(readable)
+    copies = find_copies(images, cache, progress)
+    firsts: dict[str, int] = {}
+    patients = [
+        firsts.setdefault(entry.patient, i) if entry.patient else i for i, entry in enumerate(entries)
+    ]
+    groups = join(copies, np.arange(len(entries)), np.array(patients))
+    return Survey(listing, entries, images, unreadable, copies, groups)
+
+
+def _with_parts(entries: list[Entry], split: SplitSpec) -> list[Entry]:
+    """Set each entry's side of the split that the spec takes from the data, if any."""
+    if split.by is None:
+        if split.given:
+            return list(entries)
+        if entries[0].part is None:
+            raise SettingError(
+                ("split", "given"), "has no effect, as this data comes with no split. Remove it."
+            )
+        return [replace(entry, part=None) for entry in entries]
+    values = column_values(entries, split.by, ("split", "by"))
+    if blank := [entry.path for entry, value in zip(entries, values, strict=True) if not value]:
+        raise SettingError(("split", "by"), f"column {split.by!r} is empty for {some(blank)}. Fill it in.")
+    from farm.data.layouts.folders import spellings
+
+    parts = {
+        value: TRAIN if value == "-1" else part_named(name) or name
+        for value, name in spellings(values).items()
+    }
+    return [replace(entry, part=parts[value]) for entry, value in zip(entries, values, strict=True)]
+
+
+def _crowds(firsts: np.ndarray) -> list[list[int]]:
+    members = defaultdict(list)
+    for number in np.flatnonzero(np.bincount(firsts)[firsts] > 1).tolist():
+        members[firsts[number]].append(number)
+    return list(members.values())
