@@ -151,7 +151,8 @@ class Cache:
                 (home / "came").touch()
             except OSError as error:
                 raise FarmError(
-                    f"Cannot write to the cache at {self.root}: {error.strerror}. Set FARM_CACHE to another folder."
+                    f"Cannot write to the cache at {self.root}: {error.strerror}. "
+                    "Set FARM_CACHE to another folder."
                 ) from error
         return home
 

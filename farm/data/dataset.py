@@ -147,7 +147,8 @@ def findings(found: Survey) -> list[str]:
     lines = describe_skipped(list(found.listing.skipped.values()))
     if found.unreadable:
         lines.append(
-            f"Skipped {counted(len(found.unreadable), 'images')} that cannot be read: {some(found.unreadable)}."
+            f"Skipped {counted(len(found.unreadable), 'images')} that cannot be read: "
+            f"{some(found.unreadable)}."
         )
     if copies := found.copy_groups():
         lines.append(

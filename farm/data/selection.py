@@ -85,7 +85,7 @@ def _subsample(entries: list[Entry], subsample: Subsample) -> list[Entry]:
         if subsample.per_class > sizes.min():
             raise SettingError(
                 ("data", "subsample"),
-                f"class {labels[sizes.argmin()]!r} has only {sizes.min():,} images. Ask for at most that many.",
+                f"class {labels[sizes.argmin()]!r} has only {sizes.min():,} images. Ask for no more.",
             )
     else:
         quotas = apportion(subsample.total or 0, sizes)

@@ -11,14 +11,14 @@ import numpy as np
 from farm.cache import Cache, digest
 from farm.data.copies import keypoints, outlines
 from farm.data.copies.candidates import Candidates
-from farm.data.copies.compare import SAME, agreement
+from farm.data.copies.compare import SAME, SAME_PATCH, evidence
 from farm.data.decoded import Decoded
 from farm.data.groups import join
 from farm.data.preprocess import to_grey
 from farm.data.threads import in_threads
 from farm.progress import Progress
 
-_VERSION = 1
+_VERSION = 2
 _CANDIDATES = 12  # kept for each image
 
 
@@ -56,11 +56,12 @@ def _search(images: Decoded, cache: Cache, progress: Progress) -> tuple[np.ndarr
                     points[slots[number]] = keypoints.keypoints(grey)
 
         def alike(one: int, other: int, pose: int) -> bool:
-            return agreement(images[one], images[other], outlines.warp_of(pose), refine=True) >= SAME
+            needed = SAME if is_large[one] and is_large[other] else SAME_PATCH
+            return evidence(images[one], images[other], outlines.warp_of(pose)) >= needed
 
         def share_points(one: int, other: int, mirrored: int) -> bool:
             warp = keypoints.align(points[slots[one]], points[slots[other]], mirrored)
-            return warp is not None and agreement(images[one], images[other], warp, refine=False) >= SAME
+            return warp is not None and evidence(images[one], images[other], warp) >= SAME
 
         with progress.stage("Describing images", count) as advance:
             for _ in in_threads(describe, range(count)):
