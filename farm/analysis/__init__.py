@@ -1,0 +1,1 @@
+"""Metrics and the leaderboard, computed from what the store holds."""

@@ -1,0 +1,116 @@
+"""Fitting a row of the classifier table to features."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import has_fit_parameter
+
+from farm.errors import FarmError
+from farm.spec.classifiers import CLASSIFIERS, Classifier
+from farm.spec.parts import Value
+
+CALIBRATION_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class FittedClassifier:
+    front: Pipeline  # scaling and PCA
+    estimator: Any
+    # Stands in for class weights where the estimator takes none: it makes the priors equal.
+    prior_correction: np.ndarray | None
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """(images, features) to probabilities of shape (images, classes)."""
+        probabilities = self.estimator.predict_proba(self.front.transform(features)).astype(np.float64)
+        if self.prior_correction is not None:
+            probabilities *= self.prior_correction
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+
+def fit_classifier(
+    name: str,
+    parameters: Mapping[str, Value],
+    features: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    *,
+    balance: str = "none",
+    seed: int = 0,
+) -> FittedClassifier:
+    """Fit on training rows only. A view has the group of its source image.
+
+    Shapes: `features` (rows, features); `labels` and `groups` (rows,).
+    """
+    row = CLASSIFIERS.get(name) or Classifier("your own", name)
+    settings = {key: None if value == "none" else value for key, value in parameters.items()}
+    components = settings.pop("pca", None) if name in CLASSIFIERS else None
+    steps: list[tuple[str, Any]] = [("scale", StandardScaler())] if row.scale else []
+    if isinstance(components, int):
+        kept = min(components, len(features) - 1, features.shape[1])
+        steps.append(("pca", PCA(kept, svd_solver="randomized", iterated_power=2, random_state=seed)))
+    front = Pipeline(steps or [("unchanged", "passthrough")])
+    features = front.fit_transform(features)
+
+    if balance == "sampling":
+        rows = _oversample(labels, np.random.default_rng(seed))
+        features, labels, groups = features[rows], labels[rows], groups[rows]
+    estimator = _build(row, settings, seed)
+    weighted = balance == "weights" and has_fit_parameter(estimator, "sample_weight")
+    if not hasattr(estimator, "predict_proba"):
+        estimator = CalibratedClassifierCV(estimator, cv=_inner_folds(labels, groups), ensemble=False)
+    estimator.fit(
+        features, labels, **({"sample_weight": compute_sample_weight("balanced", labels)} if weighted else {})
+    )
+    correction = 1 / np.bincount(labels) if balance == "weights" and not weighted else None
+    return FittedClassifier(front, estimator, correction)
+
+
+def adaboost(*, max_depth: int, max_features: float | str, **settings: Any) -> Any:
+    from sklearn.ensemble import AdaBoostClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
+    return AdaBoostClassifier(
+        DecisionTreeClassifier(max_depth=max_depth, max_features=max_features), **settings
+    )
+
+
+def _build(row: Classifier, settings: dict[str, Any], seed: int) -> Any:
+    estimator = row.load()(**row.fixed, **settings)
+    if hasattr(estimator, "get_params"):
+        accepted = estimator.get_params(deep=False)
+        if "random_state" in accepted and "random_state" not in settings:
+            estimator.set_params(random_state=seed)
+        # The boosters take every core unless told. scikit-learn's own estimators take one.
+        if "n_jobs" in accepted and not type(estimator).__module__.startswith("sklearn."):
+            estimator.set_params(n_jobs=settings.get("n_jobs", 1))
+    return estimator
+
+
+def _oversample(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Every row, and repeats of the rarer classes until all are as large as the largest."""
+    counts = np.bincount(labels)
+    return np.concatenate(
+        [
+            np.resize(random.permutation(np.flatnonzero(labels == label)), counts.max())
+            for label in range(len(counts))
+        ]
+    )
+
+
+def _inner_folds(labels: np.ndarray, groups: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Folds for calibration. Scores of a view whose source was trained on would be too confident."""
+    classes = np.unique(labels)
+    folds = list(
+        StratifiedGroupKFold(min(CALIBRATION_FOLDS, len(np.unique(groups)))).split(labels, labels, groups)
+    )
+    if any(len(np.unique(labels[train])) < len(classes) for train, _ in folds):
+        raise FarmError("a class has too few groups in the training part to calibrate this classifier.")
+    return folds

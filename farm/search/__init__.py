@@ -1,0 +1,1 @@
+"""Scheduling trials. Only this package imports Ray or Optuna."""

@@ -1,0 +1,147 @@
+"""The driver's account of a sweep: what starts, what it reports, and what is stored."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import numpy as np
+
+from farm.analysis.metrics import score
+from farm.search.exploration import Exploration
+from farm.search.history import History, scheduler_of
+from farm.search.status import SearchStatus, Status, SweepProgress
+from farm.spec.metrics import METRICS
+from farm.store.schema import COMPLETE, FAILED, PRUNED, Record, Row
+from farm.store.writer import Writer
+from farm.training.task import Task
+from farm.training.trial import Trial
+
+REFRESH_SECONDS = 10.0
+REFRESH_SHARE = 0.02  # of the driver's time, that keeping the leaderboard fresh may take
+
+
+@dataclass
+class Flight:
+    """A trial that has started and not ended."""
+
+    trial: Trial
+    exploration: Exploration
+    curve: list[Row] = field(default_factory=list)
+
+
+class Coordinator:
+    def __init__(
+        self,
+        explorations: Sequence[Exploration],
+        history: History,
+        task: Task,
+        writer: Writer,
+        progress: SweepProgress,
+        refresh: Callable[[], None],
+    ) -> None:
+        self.explorations, self.history, self.task = explorations, history, task
+        self.writer, self.progress, self.refresh = writer, progress, refresh
+        self.flights: dict[str, Flight] = {}
+        self.slots = 1
+        self._spent: dict[str, list[float]] = {each.search.name: [] for each in explorations}
+        self._unstored: Counter[tuple[str, str]] = Counter()
+        self._best = {each.search.name: self._best_known(each) for each in explorations}
+        self._shown, self._next_refresh = 0.0, time.monotonic() + REFRESH_SECONDS
+
+    def start(self, among: Sequence[Exploration]) -> Flight | None:
+        """The next trial of the first of these searches that wants one."""
+        for exploration in among:
+            if trial := exploration.propose():
+                self.flights[trial.id] = Flight(trial, exploration)
+                return self.flights[trial.id]
+        return None
+
+    def finish(
+        self, trial_id: str, *, probabilities: np.ndarray | None = None, error: str | None = None
+    ) -> None:
+        """End a trial: complete with probabilities for `task.scored`, failed with an error, else pruned."""
+        flight = self.flights.pop(trial_id)
+        trial, search, task = flight.trial, flight.exploration.search, self.task
+        status = FAILED if error else PRUNED if probabilities is None else COMPLETE
+        row: Row = {
+            "trial_id": trial.id,
+            "search": search.name,
+            "status": status,
+            "error": error,
+            "config": json.dumps(trial.config, sort_keys=True, ensure_ascii=False),
+            "seconds": sum(step["seconds"] for step in flight.curve),
+            "model": trial.model,
+            "epochs": trial.steps_per_fold if trial.network else None,
+            "seed": trial.seed,
+            "dtype": trial.precision,
+            "weights": trial.weights.digest,
+            "scheduler": scheduler_of(search, self.history.metric),
+            "finished": datetime.now(UTC),
+        }
+        if probabilities is not None:
+            scores = score(task.labels[task.scored], probabilities, task.positive)
+            row |= {name: scores[name] for name in METRICS}
+            row["one_class"] = len(np.unique(probabilities.argmax(1))) == 1
+            self._best[search.name] = max(scores[self.history.metric], self._best[search.name] or 0)
+        record = Record(row, flight.curve, task.scored, probabilities)
+        self.writer.add(record)
+        self.history.add(record)
+        self._spent[search.name].append(row["seconds"])
+        self._unstored[search.name, status] += 1
+        for exploration in self.explorations:
+            exploration.finish(record)
+
+    def tick(self, *, last: bool = False) -> None:
+        """Store what is due, and bring the display and the leaderboard up to date."""
+        stored = self.writer.flush() if last else self.writer.flush_if_due()
+        for record in stored:
+            self._unstored[record.row["search"], record.row["status"]] -= 1
+            self.progress.stored(record)
+        now = time.monotonic()
+        if stored or last or now - self._shown > 0.25:
+            self._shown = now
+            self.progress.show(
+                Status(self.history.metric, [self._status(each) for each in self.explorations])
+            )
+        if stored and not last and now > self._next_refresh:
+            self.refresh()
+            done = time.monotonic()
+            self._next_refresh = done + max(REFRESH_SECONDS, (done - now) / REFRESH_SHARE)
+
+    def _best_known(self, exploration: Exploration) -> float | None:
+        rows = (record.row for record in exploration.known.values())
+        return max((row[self.history.metric] for row in rows if row["status"] == COMPLETE), default=None)
+
+    def _status(self, exploration: Exploration) -> SearchStatus:
+        name = exploration.search.name
+        flights = [flight for flight in self.flights.values() if flight.exploration is exploration]
+        # A trial is shown as done only once it would survive a crash.
+        complete, pruned, failed = (
+            exploration.outcomes[status] - self._unstored[name, status]
+            for status in (COMPLETE, PRUNED, FAILED)
+        )
+        left = self._seconds_left(exploration, flights)
+        return SearchStatus(
+            name, exploration.budget, complete, pruned, failed, len(flights), self._best[name], left
+        )
+
+    def _seconds_left(self, exploration: Exploration, flights: list[Flight]) -> float | None:
+        # The later half, because the first trials also prepare pixels and features.
+        spent = self._spent[exploration.search.name]
+        recent = spent[len(spent) // 2 :][-50:]
+        whole, remaining = [], []
+        for flight in flights:
+            if flight.curve:
+                pace = flight.curve[-1]["seconds"]
+                steps = flight.trial.steps_per_fold * self.task.folds
+                whole.append(pace * steps)
+                remaining.append(pace * (steps - len(flight.curve)))
+        unmeasured = exploration.wanted + len(flights) - len(remaining)
+        typical = recent or whole
+        if unmeasured and not typical:
+            return None
+        work = sum(remaining) + (unmeasured * sum(typical) / len(typical) if unmeasured else 0)
+        return max([work / min(self.slots, max(1, exploration.wanted + len(flights))), *remaining])

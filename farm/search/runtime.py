@@ -1,0 +1,127 @@
+"""Starting Ray on this machine, on loopback and in silence, or joining a cluster."""
+
+import logging
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+from unittest import mock
+
+from farm.errors import FarmError
+
+if TYPE_CHECKING:
+    from farm.training.device import Hardware
+
+MEMORY_PER_TRIAL = 1.5 * 2**30
+
+_TUNE = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the newer reporter prints to stdout even when told to be silent
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the store is the only state
+}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this selects loopback on Linux too
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # Each trial has one core.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+}
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cpus: int
+    gpus: int
+    memory: float
+
+    def request(self, network: bool) -> dict[str, float]:
+        return {"cpu": 1, "gpu": 1} if network and self.gpus else {"cpu": 1}
+
+    def slots(self, request: dict[str, float]) -> int:
+        """How many such trials run at once."""
+        most = min(self.cpus, self.gpus) if "gpu" in request else self.cpus
+        return max(1, min(most, int(self.memory // MEMORY_PER_TRIAL)))
+
+
+@contextmanager
+def ray_session(log_file: Path, address: str | None = None) -> Iterator[Capacity]:
+    """Ray, for the length of the block. A Ray that the caller has started is used, and left running."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _TUNE))
+        running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if not running and address is None:
+            stack.enter_context(loopback_only())
+        import ray
+        import ray.tune  # sets up loggers of its own, which are redirected next
+
+        stack.enter_context(_logging_to(log_file))
+        if not running:
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(
+                    address or "local", log_to_driver=False, configure_logging=False, include_dashboard=False
+                )
+            except ConnectionError as error:
+                raise FarmError(f"cannot reach Ray at {address or 'this machine'}: {error}") from None
+        found = ray.cluster_resources()
+        yield Capacity(int(found.get("CPU", 0)), int(found.get("GPU", 0)), found.get("memory", 0))
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """A Ray that starts in this block listens on loopback, contacts nobody and writes nothing at home."""
+    # Ray reads its token once in a process, and without one it writes one to the home folder.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    with mock.patch.dict(os.environ, _LOCAL):
+        from ray._private import node, ray_constants
+
+        with (
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if Ray was imported earlier
+            # The API server asks the cloud metadata addresses where it runs, and no setting stops that.
+            mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
+            # One machine needs no autoscaler, and nobody reads its workers' output live.
+            mock.patch.object(node.Node, "start_monitor", lambda *_, **__: None),
+            mock.patch.object(node.Node, "start_log_monitor", lambda *_, **__: None),
+        ):
+            yield
+
+
+def worker_hardware(capacity: Capacity) -> "Hardware":
+    """Ask a worker of the kind that will run the networks."""
+    import ray
+
+    ask = ray.remote(num_gpus=min(capacity.gpus, 1))(_describe_hardware)
+    # Asking them all makes them import torch side by side. Tune's actors then take over these processes.
+    workers = 1 if capacity.gpus else capacity.slots(capacity.request(network=True))
+    return ray.get([ask.remote() for _ in range(workers)])[0]
+
+
+def _describe_hardware() -> "Hardware":
+    from farm.training.device import describe_hardware
+
+    return describe_hardware()
+
+
+@contextmanager
+def _logging_to(file: Path) -> Iterator[None]:
+    file.parent.mkdir(exist_ok=True)
+    handler = logging.FileHandler(file, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    with ExitStack() as stack:
+        stack.callback(handler.close)
+        logging.captureWarnings(True)
+        stack.callback(logging.captureWarnings, False)
+        for name in ("ray", "ray.tune", "ray.air", "ray.train", "py.warnings", "farm.search"):
+            stack.enter_context(
+                mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False)
+            )
+        yield

@@ -1,0 +1,120 @@
+"""The kinds of model, and what can be searched in each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from farm.spec.augmentations import AUGMENTATIONS, NONE, VIEW_AUGMENTATIONS
+from farm.spec.classifiers import CLASSIFIERS, NETWORK_CLASSIFIERS, SOFTMAX
+from farm.spec.optimizers import OPTIMIZERS
+from farm.spec.parts import Parameter, Part
+from farm.spec.preprocessing import STEPS
+
+NATIVE = "native"
+PRETRAINED = "pretrained"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A choice among the rows of a table."""
+
+    default: str | None
+    help: str
+    table: Mapping[str, Part]
+    other: Part | None = None  # the row for any name that is not in the table
+    pluggable: bool = False  # takes an import path
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Rows of a table, applied in order."""
+
+    help: str
+    table: Mapping[str, Part]
+
+
+@dataclass(frozen=True)
+class Phases:
+    help: str
+    parameters: Mapping[str, Parameter]
+
+
+Setting = Parameter | Axis | Chain | Phases
+
+
+@dataclass(frozen=True)
+class Model:
+    help: str
+    # A grid changes the first setting slowest. Classifiers go first, so trials that run side by side
+    # prepare different features, and those that follow find them ready.
+    settings: Mapping[str, Setting] = field(repr=False)
+    network: bool
+
+
+BACKBONE = Part(
+    "Any timm model",
+    parameters={"weights": Parameter(PRETRAINED, "A safetensors or PyTorch weights file", str)},
+)
+
+_BALANCE = Parameter("none", "Even out the classes in training", words=("none", "weights", "sampling"))
+_INPUT: dict[str, Setting] = {
+    "normalize": Parameter(
+        "backbone",
+        "The backbone's mean and deviation, 0 to 1, -1 to 1, or each image's own mean and deviation",
+        words=("backbone", "unit", "symmetric", "image"),
+    ),
+    "preprocess": Chain("Steps applied to every image before resizing", STEPS),
+    "image_size": Parameter(NATIVE, "Side of the square input", int, low=8, high=4096, words=(NATIVE,)),
+    "backbone": Axis(None, "A timm model, with its weights tag", {}, other=BACKBONE),
+}
+PHASE = {
+    "epochs": Parameter(None, "Epochs of this phase", int, low=1, high=10_000),
+    "lr": Parameter(1e-3, "Learning rate", float, above=True),
+    "unfreeze": Parameter(
+        "all", "What trains: the head, the top N stages too, or all", int, low=1, words=("head", "all")
+    ),
+}
+
+MODELS = {
+    "features": Model(
+        "A frozen backbone, then a classifier",
+        {
+            "classifier": Axis("logistic", "Fitted on the backbone's features", CLASSIFIERS, pluggable=True),
+            "balance": _BALANCE,
+            "augmentation": Axis(NONE, "Adds views of the training images", VIEW_AUGMENTATIONS),
+            **_INPUT,
+        },
+        network=False,
+    ),
+    "finetune": Model(
+        "A backbone with a new head, trained by gradient descent",
+        {
+            "classifier": Axis(
+                SOFTMAX,
+                "The network's own head, or one fitted on its features",
+                NETWORK_CLASSIFIERS,
+                pluggable=True,
+            ),
+            "optimizer": Axis("adam", "The optimizer", OPTIMIZERS, pluggable=True),
+            "lr": PHASE["lr"],
+            "weight_decay": Parameter(0.0, "Weight decay; biases and normalisation are spared", float),
+            "schedule": Parameter(
+                "constant", "The rate within each phase", words=("constant", "cosine", "onecycle", "step")
+            ),
+            "batch_size": Parameter(16, "Images in a batch", int, low=2),
+            "unfreeze": PHASE["unfreeze"],
+            "phases": Phases("In place of epochs, lr and unfreeze: several of each, in order", PHASE),
+            "attention": Parameter("none", "Attention on the last feature map", words=("none", "cbam", "se")),
+            "head": Parameter(
+                "pool", "Average the last feature map, or flatten it", words=("pool", "flatten")
+            ),
+            "dense": Parameter([], "Widths of dense ReLU layers in the head", int, low=1, many=True),
+            "dropout": Parameter(
+                0.0, "Dropout after each dense layer, or else before the output", float, high=1, below=True
+            ),
+            "balance": _BALANCE,
+            "augmentation": Axis(NONE, "Drawn anew for each image in each epoch", AUGMENTATIONS),
+            **_INPUT,
+        },
+        network=True,
+    ),
+}

@@ -1,0 +1,139 @@
+"""One search of a spec: a model, a space, and how the space is explored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from farm.errors import Key, SettingError, unknown
+from farm.spec.grammar import parse_space
+from farm.spec.models import MODELS
+from farm.spec.section import Section
+from farm.spec.space import Fixed, Range, Space, leaves
+
+SAMPLERS = {
+    "grid": "Every combination",
+    "random": "Independent draws",
+    "tpe": "Tree-structured Parzen estimator",
+    "qmc": "A scrambled Sobol sequence",
+    "gp": "Bayesian optimisation with a Gaussian process",
+}
+DEFAULT_EPOCHS = 10
+# Later folds stay clean of pruning, for the score that is corrected for selection.
+FOLDS_WITH_RUNGS = 2
+
+
+class AshaSpec(Section):
+    grace: int = Field(1, ge=1)
+    reduction: int | None = Field(None, ge=2)
+
+
+class SchedulerSpec(Section):
+    asha: AshaSpec
+
+
+class SearchSpec(Section):
+    model: str
+    sampler: str | None = None
+    trials: int | None = Field(None, ge=1)
+    epochs: int | None = Field(None, ge=1, le=10_000)
+    scheduler: SchedulerSpec | Literal[False] | None = None
+    space: dict[str, Any]
+
+    @field_validator("model", "sampler")
+    @classmethod
+    def _known(cls, name: str | None, info: Any) -> str | None:
+        valid = MODELS if info.field_name == "model" else SAMPLERS
+        if name is not None and name not in valid:
+            raise ValueError(unknown(info.field_name, name, valid))
+        return name
+
+    @field_validator("scheduler", mode="before")
+    @classmethod
+    def _spell_out(cls, given: Any) -> Any:
+        if given in ("asha", {"asha": None}):
+            return {"asha": {}}
+        if not isinstance(given, dict) and given != "none":
+            raise ValueError(unknown("scheduler", given, ["asha", "none"]))
+        return given != "none" and given
+
+
+@dataclass(frozen=True)
+class Asha:
+    """Rungs lie at `grace`, then at each `reduction` times further, and one in `reduction` passes each."""
+
+    grace: int
+    reduction: int
+    last: int  # the last step that may be a rung
+
+    @property
+    def rungs(self) -> list[int]:
+        steps = (self.grace * self.reduction**power for power in range(self.last.bit_length()))
+        return [step for step in steps if step <= self.last]
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    model: str
+    sampler: str
+    trials: int | None
+    epochs: int | None  # None for frozen features, and where phases give the epochs
+    asha: Asha | None
+    space: Space
+
+    @property
+    def network(self) -> bool:
+        return MODELS[self.model].network
+
+
+def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path) -> Search:
+    key = ("searches", name)
+    space = parse_space(given.model, given.space, (*key, "space"), folder)
+    network, phased = MODELS[given.model].network, "phases" in given.space
+    if given.epochs and (phased or not network):
+        beside = "'phases', which have their own" if phased else f"model: {given.model}"
+        raise SettingError((*key, "epochs"), f"has no effect with {beside}. Remove it.")
+    epochs = (given.epochs or DEFAULT_EPOCHS) if network and not phased else None
+
+    sampler = given.sampler or ("tpe" if given.trials else "grid")
+    if sampler == "grid":
+        if given.trials:
+            raise SettingError((*key, "trials"), "has no effect on a grid. Remove it, or use sampler: tpe.")
+        for leaf in leaves(space):
+            if isinstance(leaf, Range):
+                raise SettingError(
+                    leaf.key, "a grid cannot take a range. List values, or use sampler: tpe with trials."
+                )
+    elif not given.trials:
+        raise SettingError((*key, "sampler"), f"{sampler} needs a budget. Add 'trials: 20' beside it.")
+
+    steps = (epochs or _most_epochs(space)) if network else min(folds, FOLDS_WITH_RUNGS)
+    # Stopping a trial at its very last step would save nothing.
+    last = min(steps, (steps * folds if network else folds) - 1)
+    asha = _resolve_asha(given, last, (*key, "scheduler"))
+    return Search(name, given.model, sampler, given.trials, epochs, asha, space)
+
+
+def _resolve_asha(given: SearchSpec, last: int, key: Key) -> Asha | None:
+    if given.scheduler is False:
+        return None
+    wanted = given.scheduler.asha if given.scheduler else AshaSpec()
+    network = MODELS[given.model].network
+    asha = Asha(wanted.grace, wanted.reduction or (3 if network else 2), last)
+    if given.scheduler and not asha.rungs:
+        cure = f"Lower its grace to {last} or less" if last else f"Add {'epochs' if network else 'folds'}"
+        raise SettingError(key, f"ASHA would never prune. {cure}, or use scheduler: none.")
+    return asha if asha.rungs else None
+
+
+def _most_epochs(space: Space) -> int:
+    """An upper bound on the epochs of any point whose phases give them."""
+    longest: dict[str, int] = {}
+    for leaf in leaves(space):
+        if leaf.path.startswith("phases.") and leaf.path.endswith(".epochs"):
+            epochs = leaf.value if isinstance(leaf, Fixed) else leaf.high
+            assert isinstance(epochs, int)
+            longest[leaf.path] = max(epochs, longest.get(leaf.path, 0))
+    return sum(longest.values())

@@ -1,0 +1,1 @@
+"""The run folder: plain Parquet, JSON and YAML, with one writer."""

@@ -1,0 +1,77 @@
+"""Reading a run folder. It is safe while a sweep writes to it."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from farm.errors import FarmError, unknown
+from farm.store.schema import FORMAT_VERSION, SCHEMAS
+
+TABLES = ("leaderboard", "samples", *SCHEMAS)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not (path / "run.json").is_file():
+            beside = [
+                *path.parent.glob("*/run.json"),
+                *path.glob("*/run.json"),
+                *Path("runs").glob("*/run.json"),
+            ]
+            raise FarmError(
+                unknown("run folder", str(path), [str(file.parent) for file in beside])
+                + " A run folder is made by 'farm sweep', and holds run.json."
+            )
+        if self.facts["format_version"] > FORMAT_VERSION:
+            raise FarmError(
+                f"{path} has format version {self.facts['format_version']}, and this farm reads up to "
+                f"{FORMAT_VERSION}. Upgrade farm."
+            )
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """The contents of `run.json`."""
+        try:
+            return json.loads((self.path / "run.json").read_bytes())
+        except ValueError as error:
+            raise FarmError(
+                f"{self.path / 'run.json'} is damaged ({error}). Restore it from a copy."
+            ) from None
+
+    def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        """One of `TABLES`. Rows of trials that were never committed are left out."""
+        if name not in SCHEMAS:
+            return read_parquet(self.path / f"{name}.parquet", columns)
+        if name == "trials":
+            return self._joined(name, columns)
+        import pyarrow.compute as pc
+
+        committed = self._joined("trials", ["trial_id"])["trial_id"]
+        table = self._joined(name, None)
+        return table.filter(pc.is_in(table["trial_id"], committed.combine_chunks())).select(
+            columns or table.column_names
+        )
+
+    def parts(self, name: str) -> list[Path]:
+        return sorted((self.path / name).glob("part-*.parquet"))
+
+    def _joined(self, name: str, columns: list[str] | None) -> pa.Table:
+        parts = self.parts(name)
+        if not parts:
+            raise FarmError(f"{self.path} has lost its {name}/ folder. Restore it from a copy.")
+        return pa.concat_tables(read_parquet(part, columns) for part in parts)
+
+
+def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
+    try:
+        with pq.ParquetFile(path) as file:
+            return file.read(columns)
+    except FileNotFoundError:
+        raise FarmError(f"{path} is missing. Run the sweep again, or restore it from a copy.") from None
+    except (pa.ArrowInvalid, OSError) as error:
+        raise FarmError(f"{path} cannot be read ({error}). Restore it from a copy.") from None

@@ -1,0 +1,80 @@
+"""The tables of a run folder."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from farm.spec.metrics import METRICS
+
+FORMAT_VERSION = 1
+COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
+TRAINING_METRICS = ("loss", "accuracy", "precision", "sensitivity", "f1")
+
+SCHEMAS = {
+    "curves": pa.schema(
+        [
+            ("trial_id", pa.string()),
+            ("fold", pa.int32()),
+            ("epoch", pa.int32()),
+            ("seconds", pa.float64()),
+            *((name, pa.float64()) for name in ("loss", *METRICS)),
+            *((f"train_{name}", pa.float64()) for name in TRAINING_METRICS),
+        ]
+    ),
+    "predictions": pa.schema(
+        [("trial_id", pa.string()), ("sample_id", pa.int64()), ("probabilities", pa.list_(pa.float32()))]
+    ),
+    # A trial's row here is its commit, so this table is written last.
+    "trials": pa.schema(
+        [
+            ("trial_id", pa.string()),
+            ("search", pa.string()),
+            ("status", pa.string()),
+            ("error", pa.string()),
+            ("config", pa.string()),
+            ("seconds", pa.float64()),
+            ("model", pa.string()),
+            ("epochs", pa.int32()),
+            ("seed", pa.int64()),
+            ("dtype", pa.string()),
+            ("weights", pa.string()),
+            ("scheduler", pa.string()),
+            ("finished", pa.timestamp("ms", "UTC")),
+            ("one_class", pa.bool_()),
+            *((name, pa.float64()) for name in METRICS),
+        ]
+    ),
+}
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Record:
+    """A finished trial: its row of `trials`, its rows of `curves`, and its predictions if complete."""
+
+    row: Row
+    curve: list[Row] = field(default_factory=list)
+    sample_ids: np.ndarray | None = None
+    probabilities: np.ndarray | None = None  # (len(sample_ids), classes)
+
+    @property
+    def trial_id(self) -> str:
+        return self.row["trial_id"]
+
+    def tables(self) -> dict[str, pa.Table]:
+        curve = [row | {"trial_id": self.trial_id} for row in self.curve]
+        tables = {
+            "trials": pa.Table.from_pylist([self.row], SCHEMAS["trials"]),
+            "curves": pa.Table.from_pylist(curve, SCHEMAS["curves"]),
+        }
+        if self.probabilities is not None:
+            count, classes = self.probabilities.shape
+            lists = pa.ListArray.from_arrays(np.arange(count + 1) * classes, self.probabilities.ravel())
+            columns = [pa.repeat(self.trial_id, count), self.sample_ids, lists]
+            tables["predictions"] = pa.table(columns, SCHEMAS["predictions"].names).cast(
+                SCHEMAS["predictions"]
+            )
+        return tables

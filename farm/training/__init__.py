@@ -1,0 +1,1 @@
+"""One configuration in, held-out predictions out. Nothing here needs Ray."""

@@ -1,0 +1,54 @@
+"""The processor that this process trains on."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    precision: str  # the fastest that it runs natively
+
+
+@cache
+def current_device() -> torch.device:
+    _keep_freed_memory()
+    if torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        return torch.device("cuda")
+    return torch.device("cpu")
+
+
+def describe_hardware() -> Hardware:
+    if current_device().type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Hardware(torch.cuda.get_device_name(), "bf16" if native else "fp16")
+    capabilities = torch.cpu.get_capabilities()
+    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return Hardware(capabilities.get("cpu_name") or platform.machine(), "bf16" if native else "fp32")
+
+
+def autocast(precision: str) -> torch.autocast:
+    mixed = precision != "fp32"
+    return torch.autocast(current_device().type, DTYPES[precision] if mixed else None, enabled=mixed)
+
+
+def inference_batch(size: int) -> int:
+    """Images in a batch. On a CPU, a batch whose activations stay in cache is several times faster."""
+    pixels = 224 * 224 * (128 if current_device().type == "cuda" else 4)
+    return max(2, min(1024, pixels // size**2))
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each activation to the kernel, only to fault it in again a layer later."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 1 << 28)

@@ -1,0 +1,33 @@
+"""Running a frozen backbone over images."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from farm.models.catalog import Backbone
+from farm.models.folding import compact
+from farm.training.device import DTYPES, current_device
+from farm.training.inputs import Images, pretrained, resident_pixels
+from farm.training.supplies import Arrays, Supplies
+from farm.training.trial import Trial
+
+
+def extract(trial: Trial, supplies: Supplies, rows: range, view: int) -> Arrays:
+    """Features of these samples. View 0 is the image itself, and the others are augmented."""
+    model = frozen_backbone(
+        trial.backbone, supplies.weights(trial.weights), trial.weights.digest, trial.precision
+    )
+    images = Images(trial, resident_pixels(supplies.pixels(trial.preparation)))
+    seed = int(np.random.SeedSequence([trial.seed, view, rows.start]).generate_state(1)[0])
+    generator = torch.Generator(images.device).manual_seed(seed) if view else None
+    return {"features": images.through(model, np.array(rows), generator).cpu().numpy()}
+
+
+@lru_cache(maxsize=1)
+def frozen_backbone(backbone: Backbone, weights: Path, _digest: str, precision: str) -> nn.Module:
+    model, pairs = pretrained(backbone, weights)
+    compact(model, pairs, dict(model.named_modules()), DTYPES[precision])
+    return model.to(current_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]

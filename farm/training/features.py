@@ -1,0 +1,99 @@
+"""A trial on frozen features: one classifier fit for each fold."""
+
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+
+import numpy as np
+
+from farm.cache import digest
+from farm.errors import FarmError
+from farm.models.classifiers import FittedClassifier, fit_classifier
+from farm.spec.space import chosen
+from farm.training.supplies import Arrays, Supplies, recall
+from farm.training.task import Task
+from farm.training.trial import Step, Trial
+
+# Features are extracted in chunks, so that every trial that waits for them can take a share.
+SMALLEST_CHUNK, MOST_CHUNKS = 64, 64
+MEMORY_FOR_FEATURES = 512 << 20
+
+_recent: OrderedDict[str, np.ndarray] = OrderedDict()
+
+
+def features_steps(trial: Trial, task: Task, supplies: Supplies) -> Iterator[Step]:
+    views = feature_views(trial, len(task.labels), supplies)
+    for fold in range(task.folds):
+        train, held = task.split(fold)
+        classifier = fit_on_views(trial, task, [view[train] for view in views], train, fold)
+        probabilities = classifier.predict(views[0][held])
+        yield Step(fold, None, probabilities, final=probabilities)
+
+
+def fit_on_views(
+    trial: Trial, task: Task, views: list[np.ndarray], train: np.ndarray, fold: int
+) -> FittedClassifier:
+    """Fit the trial's classifier. Each view is (len(train), features)."""
+    rows = np.tile(train, len(views))
+    return fit_classifier(
+        *chosen(trial.config, "classifier"),
+        np.concatenate(views),
+        task.labels[rows],
+        task.groups[rows],
+        balance=str(trial.config["balance"]),
+        seed=trial.fold_seed(fold),
+    )
+
+
+def feature_views(trial: Trial, samples: int, supplies: Supplies) -> list[np.ndarray]:
+    """The features of every image, then those of each augmented view, as (samples, features) each.
+
+    An image's features depend on no other image and on no label, so all splits share them.
+    """
+    policy, strengths = chosen(trial.config, "augmentation")
+    count = strengths.pop("views", 0)
+    assert isinstance(count, int)
+    plain = trial.key("classifier", "balance", "augmentation", "split", "seed")
+    keys = [plain, *(digest(plain, policy, strengths, trial.seed, view) for view in range(1, count + 1))]
+    return [_features(key, trial, samples, supplies, view) for view, key in enumerate(keys)]
+
+
+def _features(key: str, trial: Trial, samples: int, supplies: Supplies, view: int) -> np.ndarray:
+    if key not in _recent:
+        _recent[key] = _gather(key, trial, samples, supplies, view)
+    _recent.move_to_end(key)
+    while len(_recent) > 1 and sum(features.nbytes for features in _recent.values()) > MEMORY_FOR_FEATURES:
+        _recent.popitem(last=False)
+    return _recent[key]
+
+
+def _gather(key: str, trial: Trial, samples: int, supplies: Supplies, view: int) -> np.ndarray:
+    size = max(SMALLEST_CHUNK, math.ceil(samples / MOST_CHUNKS))
+    chunks = {digest(key, start): range(samples)[start : start + size] for start in range(0, samples, size)}
+    found: dict[str, np.ndarray] = {}
+    while len(found) < len(chunks):
+        before = len(found)
+        for name, rows in chunks.items():
+            if name in found:
+                continue
+            arrays = recall(supplies, name)
+            if arrays is None and supplies.claim(name):
+                arrays = supplies.accelerated(_extract, trial, supplies, rows, view)
+                if not np.isfinite(arrays["features"]).all():
+                    raise FarmError(
+                        f"{trial.backbone.name} gave NaN or infinite features in {trial.precision}."
+                    )
+                supplies.keep(name, arrays)
+            if arrays is not None:
+                found[name] = arrays["features"]
+        if len(found) == before:
+            time.sleep(0.05)
+    return np.concatenate([found[name] for name in chunks])
+
+
+def _extract(trial: Trial, supplies: Supplies, rows: range, view: int) -> Arrays:
+    # A worker that only fits classifiers never pays for importing torch.
+    from farm.training.extraction import extract
+
+    return extract(trial, supplies, rows, view)

@@ -1,0 +1,70 @@
+"""A trial's images and backbone, ready on the device and kept from one trial to the next."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from farm.models.backbones import load_backbone
+from farm.models.catalog import Backbone
+from farm.models.folding import Pair, foldable_pairs
+from farm.models.transforms import Augmentation, Normalization, to_float
+from farm.spec.space import chosen
+from farm.training.device import autocast, current_device, inference_batch
+from farm.training.trial import Trial
+
+RESIDENT_SHARE = 0.25  # of a GPU's memory, that pixels may take
+
+
+class Images:
+    """Turns rows of prepared pixels into a backbone's input."""
+
+    def __init__(self, trial: Trial, pixels: torch.Tensor) -> None:
+        """`pixels` is uint8, of shape (samples, size, size, channels)."""
+        self.pixels, self.precision, self.device = pixels, trial.precision, current_device()
+        self.augment = Augmentation.of(chosen(trial.config, "augmentation")[1])
+        self.normalize = Normalization(str(trial.config["normalize"]), trial.backbone, self.device)
+
+    def batch(self, rows: torch.Tensor, generator: torch.Generator | None = None) -> torch.Tensor:
+        """The images of these rows, augmented if there is a generator to draw from."""
+        images = to_float(self.pixels[rows.to(self.pixels.device)].to(self.device))
+        return self.normalize(self.augment(images, generator) if generator else images)
+
+    @torch.no_grad()
+    def through(
+        self,
+        model: Callable[[torch.Tensor], torch.Tensor],
+        rows: np.ndarray,
+        generator: torch.Generator | None = None,
+    ) -> torch.Tensor:
+        """A model's outputs for these rows, in float32."""
+
+        def outputs() -> Iterator[torch.Tensor]:
+            for some in torch.tensor(rows, device=self.pixels.device).split(
+                inference_batch(self.pixels.shape[1])
+            ):
+                images = self.batch(some, generator)
+                with autocast(self.precision):
+                    output = model(images)
+                yield output.float()
+
+        return torch.cat(list(outputs()))
+
+
+@lru_cache(maxsize=1)
+def resident_pixels(path: Path) -> torch.Tensor:
+    # Copy-on-write, because torch has no read-only tensors. Processes still share the pages.
+    pixels = torch.from_numpy(np.load(path, mmap_mode="c"))
+    device = current_device()
+    fits = device.type == "cuda" and pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]
+    return pixels.to(device) if fits else pixels
+
+
+def pretrained(backbone: Backbone, weights: Path) -> tuple[nn.Module, list[Pair]]:
+    """A frozen backbone on the CPU, and the layers in it that can be folded."""
+    current_device()
+    model = load_backbone(backbone, weights)
+    return model, foldable_pairs(model, backbone.size)

@@ -1,0 +1,17 @@
+"""A trial as a plain generator."""
+
+from collections.abc import Iterator
+
+from farm.training.features import features_steps
+from farm.training.supplies import Supplies
+from farm.training.task import Task
+from farm.training.trial import Step, Trial
+
+
+def trial_steps(trial: Trial, task: Task, supplies: Supplies, *, share: bool = False) -> Iterator[Step]:
+    """Run a trial fold by fold. A scheduler prunes it by not asking for the next step."""
+    if not trial.network:
+        return features_steps(trial, task, supplies)
+    from farm.training.networks import network_steps
+
+    return network_steps(trial, task, supplies, share=share)

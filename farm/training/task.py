@@ -1,0 +1,46 @@
+"""The labelled samples of a run and their split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from farm.cache import digest
+from farm.data.split import SEALED
+
+
+@dataclass(frozen=True)
+class Task:
+    """Arrays have one entry a sample."""
+
+    labels: np.ndarray  # class indices; -1 where sealed, so that no trial can read them
+    groups: np.ndarray
+    fold: np.ndarray
+    classes: tuple[str, ...]
+    positive: int | None
+
+    @classmethod
+    def of(cls, samples: pa.Table, classes: tuple[str, ...], positive: str | None) -> "Task":
+        """From a run's `samples.parquet`."""
+        fold = samples["fold"].fill_null(SEALED).to_numpy().astype(np.int64)
+        indices = {name: index for index, name in enumerate(classes)}
+        labels = np.array([indices[name] for name in samples["label"].to_pylist()])
+        groups = np.unique(samples["group"].to_pylist(), return_inverse=True)[1]
+        return cls(np.where(fold == SEALED, -1, labels), groups, fold, classes, indices.get(positive or ""))
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.fold.tolist(), self.groups.tolist())
+
+    @property
+    def folds(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The samples that some fold holds out."""
+        return np.flatnonzero(self.fold >= 0)
+
+    def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """The samples that train, and those held out."""
+        return np.flatnonzero((self.fold != fold) & (self.fold != SEALED)), np.flatnonzero(self.fold == fold)

@@ -1,0 +1,107 @@
+"""What a trial is given, and what it reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from farm.cache import digest
+from farm.data.preprocess import Preparation
+from farm.models.catalog import Backbone, Weights
+from farm.spec.augmentations import NONE
+from farm.spec.models import MODELS
+from farm.spec.space import Config, parameters_of
+
+# Raise this with any change that alters what a trial predicts. Stored trials then no longer count as done.
+TRAINING_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Phase:
+    epochs: int
+    lr: float
+    unfreeze: int | str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that decides a trial's result, and nothing else."""
+
+    data: str  # fingerprint of the images
+    split: str  # fingerprint of the folds and groups
+    model: str
+    config: Config
+    epochs: int | None  # None for frozen features, and where phases give the epochs
+    backbone: Backbone
+    weights: Weights
+    seed: int
+    precision: str
+
+    @cached_property
+    def id(self) -> str:
+        return self.key()[:12]
+
+    def key(self, *without: str) -> str:
+        """A digest of the trial apart from some axes, to name work that does not depend on them."""
+        # The backbone counts by what it is, not by how it is spelled or where its file lies.
+        config = {
+            path: value
+            for path, value in self.config.items()
+            if path.split(".")[0] not in ("backbone", *without)
+        }
+        backbone = (self.backbone.architecture, self.backbone.mean, self.backbone.std, self.weights.digest)
+        split = None if "split" in without else self.split
+        seed = None if "seed" in without else self.seed
+        return digest(
+            TRAINING_VERSION,
+            self.data,
+            split,
+            self.model,
+            config,
+            self.epochs,
+            backbone,
+            seed,
+            self.precision,
+        )
+
+    @property
+    def network(self) -> bool:
+        return MODELS[self.model].network
+
+    @property
+    def preparation(self) -> Preparation:
+        names = [name for name in str(self.config["preprocess"]).split("+") if name != NONE]
+        steps = tuple((name, parameters_of(self.config, f"preprocess.{name}")) for name in names)
+        return Preparation(self.backbone.size, steps)
+
+    @property
+    def phases(self) -> list[Phase]:
+        return [Phase(**settings) for settings in self._phase_settings()]  # type: ignore[arg-type]
+
+    @property
+    def steps_per_fold(self) -> int:
+        return sum(phase.epochs for phase in self.phases) if self.network else 1
+
+    def fold_seed(self, fold: int) -> int:
+        """The same for every configuration, so that trials differ by their settings and not by luck."""
+        return int(np.random.SeedSequence([self.seed, fold]).generate_state(1)[0] >> 1)
+
+    def _phase_settings(self) -> Iterator[Config]:
+        count = self.config.get("phases")
+        if isinstance(count, int):
+            yield from (parameters_of(self.config, f"phases.{number}") for number in range(1, count + 1))
+        else:
+            yield {"epochs": self.epochs, "lr": self.config["lr"], "unfreeze": self.config["unfreeze"]}
+
+
+@dataclass(frozen=True)
+class Step:
+    """A fold of frozen features, or an epoch of a network. Probabilities are (images, classes)."""
+
+    fold: int
+    epoch: int | None
+    held_out: np.ndarray  # probabilities after this step; for a network, from its own head
+    # The labels and probabilities of the batches that this epoch trained on.
+    trained: tuple[np.ndarray, np.ndarray] | None = None
+    final: np.ndarray | None = None  # on a fold's last step, the trial's answer for that fold
