@@ -7,7 +7,9 @@ the macro average of one class against the rest.
 import numpy as np
 
 
-def score(labels: np.ndarray, probabilities: np.ndarray, positive: int | None) -> dict[str, float]:
+def score(
+    labels: np.ndarray, probabilities: np.ndarray, positive: int | None, patients: np.ndarray | None = None
+) -> dict[str, float]:
     """Every metric of `farm.spec.metrics.METRICS`, and the log loss. An undefined value is NaN.
 
     Shapes: `labels` (images,) of class indices; `probabilities` (images, classes).

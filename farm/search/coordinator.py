@@ -82,7 +82,9 @@ class Coordinator:
             "finished": datetime.now(UTC),
         }
         if probabilities is not None:
-            scores = score(task.labels[task.scored], probabilities, task.positive)
+            scores = score(
+                task.labels[task.scored], probabilities, task.positive, task.patients_of(task.scored)
+            )
             row |= {name: scores[name] for name in METRICS}
             row["one_class"] = len(np.unique(probabilities.argmax(1))) == 1
             self._best[search.name] = max(scores[self.history.metric], self._best[search.name] or 0)

@@ -59,9 +59,10 @@ class TrialActor(tune.Trainable):
 def curve_row(step: Step, task: Task, metric: str) -> Row:
     if not all(np.isfinite(each).all() for each in (step.held_out, step.final) if each is not None):
         raise FarmError(f"the probabilities on fold {step.fold} are NaN.")
-    labels = task.labels[task.split(step.fold)[1]]
+    held = task.split(step.fold)[1]
+    labels = task.labels[held]
     row: Row = {"fold": step.fold, "epoch": step.epoch}
-    row |= score(labels, step.held_out.astype(np.float32), task.positive)
+    row |= score(labels, step.held_out.astype(np.float32), task.positive, task.patients_of(held))
     if math.isnan(row[metric]):
         absent = sorted(set(task.classes) - {task.classes[label] for label in labels})
         raise FarmError(

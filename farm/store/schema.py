@@ -11,6 +11,12 @@ from farm.spec.metrics import METRICS
 FORMAT_VERSION = 1
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
 TRAINING_METRICS = ("loss", "accuracy", "precision", "sensitivity", "f1")
+COSTS = {
+    "training_seconds": pa.float64(),
+    "extraction_seconds": pa.float64(),
+    "parameters": pa.int64(),
+    "latency_ms": pa.float64(),
+}
 
 SCHEMAS = {
     "curves": pa.schema(
@@ -43,10 +49,13 @@ SCHEMAS = {
             ("scheduler", pa.string()),
             ("finished", pa.timestamp("ms", "UTC")),
             ("one_class", pa.bool_()),
+            *COSTS.items(),
             *((name, pa.float64()) for name in METRICS),
         ]
     ),
 }
+
+TEST_PREDICTIONS = SCHEMAS["predictions"].append(pa.field("look", pa.int32()))
 
 Row = dict[str, Any]
 

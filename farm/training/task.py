@@ -18,6 +18,7 @@ class Task:
     fold: np.ndarray
     classes: tuple[str, ...]
     positive: int | None
+    patients: np.ndarray | None = None
 
     @classmethod
     def of(cls, samples: pa.Table, classes: tuple[str, ...], positive: str | None) -> "Task":
@@ -26,7 +27,13 @@ class Task:
         indices = {name: index for index, name in enumerate(classes)}
         labels = np.array([indices[name] for name in samples["label"].to_pylist()])
         groups = np.unique(samples["group"].to_pylist(), return_inverse=True)[1]
-        return cls(np.where(fold == SEALED, -1, labels), groups, fold, classes, indices.get(positive or ""))
+        patients = None
+        if "patient" in samples.column_names:
+            # An image whose patient is unknown counts as a patient of its own.
+            names = [name or f"\n{row}" for row, name in enumerate(samples["patient"].to_pylist())]
+            patients = np.unique(names, return_inverse=True)[1]
+        hidden = np.where(fold == SEALED, -1, labels)
+        return cls(hidden, groups, fold, classes, indices.get(positive or ""), patients)
 
     @property
     def fingerprint(self) -> str:
@@ -40,6 +47,9 @@ class Task:
     def scored(self) -> np.ndarray:
         """The samples that some fold holds out."""
         return np.flatnonzero(self.fold >= 0)
+
+    def patients_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.patients is None else self.patients[rows]
 
     def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """The samples that train, and those held out."""
