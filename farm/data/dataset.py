@@ -1,7 +1,7 @@
 """A spec's data as samples that are ready to split and to train on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +69,10 @@ class Dataset:
 
 
 def load_dataset(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress) -> Dataset:
-    found = survey(data, split, cache, progress, strict=not data.skip_unreadable)
+    return dataset_of(survey(data, split, cache, progress, strict=not data.skip_unreadable), data)
+
+
+def dataset_of(found: Survey, data: DataSpec) -> Dataset:
     kept = np.delete(np.arange(len(found.entries)), found.leaked())
     entries = [found.entries[number] for number in kept.tolist()]
     classes = tuple(sorted({entry.label for entry in entries}))
@@ -80,11 +83,9 @@ def load_dataset(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progr
         )
     positive, assumed = positive_class(classes, data, found.listing.positive)
     images = found.images.take(kept)
-    names = [
-        found.entries[first].patient or found.entries[first].path for first in found.groups[kept].tolist()
-    ]
+    names = found.group_names()
     return Dataset(
-        samples=samples_table(entries, names),
+        samples=samples_table(entries, [names[number] for number in kept.tolist()], {}),
         classes=classes,
         positive=positive,
         fingerprint=digest(images.digest, [(entry.path, entry.label, entry.patient) for entry in entries]),
@@ -95,8 +96,10 @@ def load_dataset(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progr
     )
 
 
-def samples_table(entries: Sequence[Entry], groups: Sequence[str]) -> pa.Table:
-    columns: dict[str, Sequence[object]] = {
+def samples_table(
+    entries: Sequence[Entry], groups: Sequence[str], more: Mapping[str, np.ndarray]
+) -> pa.Table:
+    columns: dict[str, Sequence[object] | np.ndarray] = {
         "sample_id": range(len(entries)),
         "path": [entry.path for entry in entries],
         "label": [entry.label for entry in entries],
@@ -107,7 +110,7 @@ def samples_table(entries: Sequence[Entry], groups: Sequence[str]) -> pa.Table:
         GIVEN: [entry.part for entry in entries],
         "box": [entry.box for entry in entries],
     }
-    columns |= {name: values for name, values in optional.items() if any(values)}
+    columns |= {name: values for name, values in optional.items() if any(values)} | dict(more)
     for name in entries[0].columns:
         free = name
         # SQL ignores case, so `Fold` would clash too.
@@ -129,22 +132,17 @@ def grouping(entries: Sequence[Entry]) -> str:
 def describe(entries: Sequence[Entry]) -> str:
     """`780 images: benign 437, malignant 210, normal 133.`"""
     patients = {entry.patient for entry in entries} - {None}
-    sizes = sorted(Counter(entry.label for entry in entries).items())
     whose = f" of {counted(len(patients), 'patients')}" if patients else ""
     return (
         f"{counted(len(entries), 'images')}{whose}: {some((f'{name} {size:,}' for name, size in sizes), 12)}."
     )
 
 
-def describe_skipped(skipped: Sequence[str]) -> list[str]:
-    sizes = sorted(Counter(skipped).items())
-    return [f"Skipped {', '.join(counted(size, kind) for kind, size in sizes)}."] if sizes else []
-
-
 def findings(found: Survey) -> list[str]:
     """What a user should know before trusting a score, a line each."""
     entries = found.entries
-    lines = describe_skipped(list(found.listing.skipped.values()))
+    skipped = [counted(size, kind) for kind, size in sorted(Counter(found.listing.skipped.values()).items())]
+    lines = [f"Skipped {', '.join(skipped)}."] if skipped else []
     if found.unreadable:
         lines.append(
             f"Skipped {counted(len(found.unreadable), 'images')} that cannot be read: "
@@ -155,7 +153,7 @@ def findings(found: Survey) -> list[str]:
             f"Found {counted(len(copies), 'groups of copies')} ({sum(map(len, copies)):,} images). "
             "Each stays on one side of every split."
         )
-    if conflicts := found.conflicts():
+    if conflicts := list(filter(found.is_conflict, copies)):
         examples = [
             " = ".join({entries[i].label: entries[i].path for i in group}.values()) for group in conflicts
         ]
@@ -170,9 +168,11 @@ def findings(found: Survey) -> list[str]:
             f"Patients or copies cross the given split in {counted(len(found.crossings()), 'groups')}, so "
             f"these are dropped: {some(losses, 10)}."
         )
-    if (found.images.index["kind"] != "B").any():
-        levels = found.images.decoding
-        lines.append(
-            f"16-bit images are all scaled alike: {levels.black} is black and {levels.white} is white."
-        )
-    return lines
+    return lines + describe_depth(found)
+
+
+def describe_depth(found: Survey) -> list[str]:
+    if (found.images.index["kind"] == "B").all():
+        return []
+    levels = found.images.decoding
+    return [f"16-bit images are all scaled alike: {levels.black} is black and {levels.white} is white."]

@@ -1,8 +1,11 @@
 """One file to one array of pixels. Training and prediction both come through here."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -11,7 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from farm.data.listing import Box
 from farm.data.picture import MAX_PIXELS, Picture, UnreadableImage, check_extent
 
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "WEBP", "GIF")
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "WEBP")
 
 # farm's own limit is lower, and its message says what to do.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -49,18 +52,8 @@ def decode(source: Path | np.ndarray, decoding: Decoding, box: Box | None = None
 
 def read_picture(source: Path | np.ndarray, max_side: int, box: Box | None = None) -> Picture:
     """Upright, cropped, at most `max_side` long, and still at its own bit depth."""
-    try:
+    with _reasons():
         picture = Picture(source, "array") if isinstance(source, np.ndarray) else _open(source)
-    except UnreadableImage:
-        raise
-    except FileNotFoundError:
-        raise UnreadableImage("the file is missing") from None
-    except Image.DecompressionBombError:
-        raise UnreadableImage(
-            f"it has more than {MAX_PIXELS:,} pixels; shrink it or cut it into tiles"
-        ) from None
-    except Exception as error:  # decoders raise all kinds of errors on damaged files
-        raise UnreadableImage(" ".join(str(error).split()) or type(error).__name__) from error
     pixels = picture.pixels
     if box is not None:
         pixels = pixels[box[1] : box[3], box[0] : box[2]]
@@ -68,6 +61,17 @@ def read_picture(source: Path | np.ndarray, max_side: int, box: Box | None = Non
     picture.height, picture.width = pixels.shape[:2]
     picture.pixels = np.ascontiguousarray(shrink(pixels, max_side))
     return picture
+
+
+def read_size(path: Path) -> tuple[int, int]:
+    """The width and height as stored, from the header alone."""
+    with _reasons(), path.open("rb") as file:
+        if not _is_dicom(path, file):
+            return Image.open(file, formats=_FORMATS).size
+        from farm.data.dicom import read_header
+
+        header = read_header(path)
+        return header.Columns, header.Rows
 
 
 def shrink(image: np.ndarray, side: int) -> np.ndarray:
@@ -80,19 +84,38 @@ def shrink(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
+@contextmanager
+def _reasons() -> Iterator[None]:
+    try:
+        yield
+    except UnreadableImage:
+        raise
+    except FileNotFoundError:
+        raise UnreadableImage("the file is missing") from None
+    except UnidentifiedImageError:
+        raise UnreadableImage("it is not an image that farm can read, or its header is damaged") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(
+            f"it has more than {MAX_PIXELS:,} pixels; shrink it or cut it into tiles"
+        ) from None
+    except Exception as error:  # decoders raise all kinds of errors on damaged files
+        raise UnreadableImage(" ".join(str(error).split()) or type(error).__name__) from error
+
+
+def _is_dicom(path: Path, file: BinaryIO) -> bool:
+    head = file.read(132)
+    if not head:
+        raise UnreadableImage("the file is empty")
+    return head[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+
+
 def _open(path: Path) -> Picture:
     with path.open("rb") as file:
-        head = file.read(132)
-        if not head:
-            raise UnreadableImage("the file is empty")
-        if head[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom"):
+        if _is_dicom(path, file):
             from farm.data.dicom import read_dicom
 
             return read_dicom(path)
-        try:
-            image = Image.open(file, formats=_FORMATS)
-        except UnidentifiedImageError:
-            raise UnreadableImage("it is not an image that farm can read, or its header is damaged") from None
+        image = Image.open(file, formats=_FORMATS)
         # A camera's JPEG may carry a preview as a second frame.
         check_extent(*image.size, frames=1 if image.format == "MPO" else getattr(image, "n_frames", 1))
         mode = image.mode

@@ -1,6 +1,8 @@
 """What a layout is asked and what it answers, before any image is opened."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +14,7 @@ from farm.spec.data import DataSpec
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".dcm", ".dicom")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp", ".dcm", ".dicom")
 TRAIN, VALIDATION, TEST = "train", "val", "test"
 _PARTS = {
     **dict.fromkeys(["train", "training"], TRAIN),
@@ -54,6 +56,13 @@ class Request:
 def part_named(word: str) -> str | None:
     """The side of a split that a folder or a cell names: `Training`, `valid`, `test_set`."""
     return _PARTS.get(word.casefold().removesuffix("set").removesuffix("data").rstrip("_- "))
+
+
+def spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Map labels that differ only in case, spacing or Unicode form to one of them, lower case if any is."""
+    tidy = {label: unicodedata.normalize("NFC", " ".join(label.split())) for label in set(labels)}
+    chosen = {name.casefold(): name for name in sorted(tidy.values())}
+    return {label: chosen[name.casefold()] for label, name in tidy.items()}
 
 
 def walk(root: Path) -> list[str]:
@@ -114,10 +123,31 @@ def find_images(root: Path) -> tuple[list[str], dict[str, str]]:
     return images, skipped
 
 
+def mostly(name: re.Pattern[str], paths: list[str]) -> bool:
+    return sum(name.search(path) is not None for path in paths) > len(paths) / 2
+
+
+def refuse_inside(path: Path, data: Path, cure: str) -> None:
+    """farm never writes into the data, which others may share and which it would then read back."""
+    if path.resolve().is_relative_to(data.resolve()):
+        raise FarmError(f"{path} is inside the data folder, where farm writes nothing. {cure}")
+
+
 def some(names: Iterable[object], most: int = 3) -> str:
     """`a, b, c and 4 more`."""
     listed = [str(name) for name in names]
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def tally(sizes: Mapping[str, int]) -> str:
+    """`benign 437, malignant 210`. A name that ends in a digit is quoted, to part it from its count."""
+    return some(
+        (
+            f"{name!r} {size:,}" if name[-1:].isdigit() else f"{name} {size:,}"
+            for name, size in sorted(sizes.items())
+        ),
+        20,
+    )
 
 
 def counted(number: int, plural: str) -> str:

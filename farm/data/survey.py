@@ -6,9 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from farm.cache import Cache
+from farm.data.copies.search import find_copies
 from farm.data.decoded import Decoded, decode_all
 from farm.data.groups import join
-from farm.data.listing import TEST, TRAIN, Entry, Listing, Request, counted, part_named, some
+from farm.data.listing import (
+    TEST,
+    TRAIN,
+    Entry,
+    Listing,
+    Request,
+    counted,
+    part_named,
+    refuse_inside,
+    some,
+    spellings,
+)
 from farm.data.selection import column_values, select
 from farm.data.sources import locate
 from farm.errors import FarmError, SettingError
@@ -29,9 +41,12 @@ class Survey:
     def copy_groups(self) -> list[list[int]]:
         return _crowds(self.copies)
 
-    def conflicts(self) -> list[list[int]]:
-        """The groups of copies that have several labels."""
-        return [group for group in self.copy_groups() if len({self.entries[i].label for i in group}) > 1]
+    def is_conflict(self, group: list[int]) -> bool:
+        return len({self.entries[number].label for number in group}) > 1
+
+    def group_names(self) -> list[str]:
+        """Each entry's group, named after the patient or the path of its first member."""
+        return [self.entries[first].patient or self.entries[first].path for first in self.groups.tolist()]
 
     def crossings(self) -> list[list[int]]:
         """The groups that lie on several sides of the given split."""
@@ -54,13 +69,19 @@ class Survey:
 
 def list_data(data: DataSpec, cache: Cache, progress: Progress) -> Listing:
     root = locate(data, cache, progress)
-    return find_part(LAYOUTS, data.layout).load()(Request(root, data, cache, progress))
+    refuse_inside(cache.root, root, "Set FARM_CACHE to another folder, or give a narrower data path.")
+    try:
+        read = find_part(LAYOUTS, data.layout).load()
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SettingError(("data", "layout"), f"cannot import {data.layout}: {error}.") from error
+    listing = read(Request(root, data, cache, progress))
+    if not listing.entries:
+        raise FarmError(f"Layout {data.layout} finds no labelled image in {root}.")
+    return listing
 
 
 def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *, strict: bool) -> Survey:
     """With `strict`, unreadable images are an error, raised before the search for copies."""
-    from farm.data.copies.search import find_copies
-
     listing = list_data(data, cache, progress)
     entries = _with_parts(select(listing.entries, data), split)
     decoded = decode_all(listing.root, entries, data.max_side, cache, progress)
@@ -78,7 +99,9 @@ def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *
                 [f"{counted(len(unreadable), 'images')} in {listing.root} cannot be read:", *lines, cure]
             )
         )
-    for number, patient in decoded.patients.items():
+    # An anonymiser may give every file one id, which tells nothing.
+    named = decoded.patients if len(set(decoded.patients.values())) > 1 and data.patient != "none" else {}
+    for number, patient in named.items():
         if entries[number].patient is None:
             entries[number] = replace(entries[number], patient=patient)
     readable = [number for number in range(len(entries)) if number not in decoded.problems]
@@ -105,8 +128,6 @@ def _with_parts(entries: list[Entry], split: SplitSpec) -> list[Entry]:
     values = column_values(entries, split.by, ("split", "by"))
     if blank := [entry.path for entry, value in zip(entries, values, strict=True) if not value]:
         raise SettingError(("split", "by"), f"column {split.by!r} is empty for {some(blank)}. Fill it in.")
-    from farm.data.layouts.folders import spellings
-
     parts = {
         value: TRAIN if value == "-1" else part_named(name) or name
         for value, name in spellings(values).items()

@@ -1,5 +1,6 @@
 """The `data` and `split` sections of a spec, and the table of layouts."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -20,7 +21,9 @@ class Layout(Part):
 
 LAYOUTS = {
     "folders": Layout(
-        "One folder per class, perhaps under train, val and test", "farm.data.layouts.folders:read"
+        "One folder per class, perhaps under train, val and test",
+        "farm.data.layouts.folders:read",
+        settings=("patient",),
     ),
     "table": Layout(
         "Images named in a CSV, TSV, Excel or Parquet table",
@@ -53,7 +56,14 @@ class Columns(Section):
 
     image: str = "image"
     label: str = "label"
-    group: str | None = None
+    group: str | None = None  # by default a column with a title such as patient_id; or "none"
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _one_label(cls, given: Any) -> Any:
+        if isinstance(given, list):
+            raise ValueError("multi-label data is not supported. Name one column.")
+        return given
 
 
 class Subsample(Section):
@@ -81,6 +91,7 @@ class DataSpec(Section):
     subsample: Subsample | None = None
     skip_unreadable: bool = False
     max_side: Annotated[int, Field(ge=32)] = 1024
+    patient: str | None = None  # a pattern that finds the patient in a path, or "none"
     table: Path | None = None
     columns: Columns | None = None
     sheet: str | None = None
@@ -111,6 +122,17 @@ class DataSpec(Section):
         if isinstance(given, dict):
             return {str(name): words(value) for name, value in given.items()}
         return words(given) if given is not None and info.field_name == "classes" else given
+
+    @field_validator("patient")
+    @classmethod
+    def _pattern(cls, pattern: str | None) -> str | None:
+        rule = r"a regular expression with one pair of brackets, such as '(P\d+)_', or none"
+        try:
+            if pattern is None or pattern == "none" or re.compile(pattern).groups == 1:
+                return pattern
+        except re.error as error:
+            raise ValueError(f"{error}. Write {rule}.") from None
+        raise ValueError(f"{pattern!r} is not {rule}.")
 
     @field_validator("subsample", mode="before")
     @classmethod

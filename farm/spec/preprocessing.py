@@ -21,4 +21,12 @@ STEPS = {
             "tiles": Parameter(8, "Tiles along each side", int, low=1, high=64),
         },
     ),
+    "crop_breast": Part(
+        "Crop a mammogram to the breast",
+        "farm.data.breast:crop_breast",
+        {"margin": Parameter(0.02, "Room left around it, as a share of its length", float, high=1)},
+    ),
+    "remove_labels": Part(
+        "Blacken the labels, tape and film edges outside the breast", "farm.data.breast:remove_labels"
+    ),
 }

@@ -1,24 +1,25 @@
 """One folder per class, perhaps under `train`, `val` and `test`."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 
 from farm.data.layouts import breakhis, idc
-from farm.data.listing import TRAIN, Entry, Listing, Request, find_images, part_named, some
+from farm.data.listing import TRAIN, Entry, Listing, Request, find_images, mostly, part_named, some, spellings
 from farm.errors import FarmError, SettingError
 
 _MASK_FILE = re.compile(
     r"[_\-. ]mask([_\- ]?\d+| ?\(\d+\))?([_.]\w+\.rf\.\w+)?\.\w+$|(^|/)mask[_\-][^/]*$", re.I
 )
 _MASK_FOLDER = re.compile(r"(.*[_\- ])?(masks?|ground[_\- ]?truths?|gt|segmentations?)", re.I)
+_LEAST_PATIENTS = 3  # subfolders a class; fewer are more likely sources or subtypes
+
+Place = tuple[str | None, str, str]  # the side of the split, the class, and the folder inside the class
 
 
 def read(request: Request) -> Listing:
     images, skipped = find_images(request.root)
     for name, layout in (("idc", idc), ("breakhis", breakhis)):
-        if sum(layout.NAME.search(path) is not None for path in images) > len(images) / 2:
+        if mostly(layout.NAME, images):
             raise SettingError(
                 ("data", "layout"),
                 f"{request.root} holds {layout.TITLE}, whose file names give the class and the patient. "
@@ -28,33 +29,49 @@ def read(request: Request) -> Listing:
     images = [path for path in images if path not in skipped]
     places = _places({path.rpartition("/")[0] for path in images})
     spelling = spellings(place[1] for place in places.values() if isinstance(place, tuple))
-    entries = []
+    entries, subfolders = [], []
     for path in images:
         place = places[path.rpartition("/")[0]]
         if isinstance(place, str):
             skipped[path] = place
         else:
             entries.append(Entry(path, spelling[place[1]], part=place[0]))
+            subfolders.append(place[2])
     if len({entry.label for entry in entries}) < 2:
         raise FarmError(
             f"{request.root} has fewer than two class folders with images. Put each class in a folder of "
             "its own, or let farm look for a table of labels: farm init DATA"
         )
-    return Listing(request.root, entries, skipped)
+    return Listing(request.root, entries, skipped, _with_patients(entries, request.data.patient, subfolders))
 
 
-def spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Map labels that differ only in case, spacing or Unicode form to one of them, lower case if any is."""
-    tidy = {label: unicodedata.normalize("NFC", " ".join(label.split())) for label in set(labels)}
-    chosen = {name.casefold(): name for name in sorted(tidy.values())}
-    return {label: chosen[name.casefold()] for label, name in tidy.items()}
+def _with_patients(entries: list[Entry], pattern: str | None, subfolders: list[str]) -> tuple[str, ...]:
+    """Fill in the patients, from the spec's pattern or from a folder for each, and return a note."""
+    if pattern == "none":
+        return ()
+    if pattern is not None:
+        search = re.compile(pattern).search
+        for entry in entries:
+            entry.patient = match[1] if (match := search(entry.path)) else None
+        if missed := [entry.path for entry in entries if not entry.patient]:
+            raise SettingError(("data", "patient"), f"finds no patient in {some(missed)}. Widen the pattern.")
+        return ()
+    pairs = {(entry.label, subfolder) for entry, subfolder in zip(entries, subfolders, strict=True)}
+    sizes = Counter(label for label, _ in pairs).values()
+    if max(sizes) == 1:
+        return ()
+    if sum(sizes) < _LEAST_PATIENTS * len(sizes):
+        return ("The class folders have too few subfolders for patients. If they are, set data.patient.",)
+    for entry, subfolder in zip(entries, subfolders, strict=True):
+        entry.patient = subfolder or None
+    return ("Each folder inside a class folder is taken to be one patient; data.patient changes it.",)
 
 
-def _places(folders: set[str]) -> dict[str, tuple[str | None, str] | str]:
-    """For each folder with images, its side of the split and its class, or why it is skipped."""
+def _places(folders: set[str]) -> dict[str, Place | str]:
+    """For each folder with images, its place or why it is skipped."""
     chains = {folder: folder.split("/") if folder else [] for folder in folders}
     chains = _unwrap(chains)
-    places: dict[str, tuple[str | None, str] | str] = {}
+    places: dict[str, Place | str] = {}
     for folder in [folder for folder, chain in chains.items() if any(map(_MASK_FOLDER.fullmatch, chain))]:
         places[folder] = "masks"
         del chains[folder]
@@ -74,7 +91,9 @@ def _places(folders: set[str]) -> dict[str, tuple[str | None, str] | str]:
     sides = Counter(parts[folder] for folder, chain in chains.items() if chain)
     for folder, chain in chains.items():
         part = None if set(sides) == {TRAIN} else parts[folder]
-        places[folder] = (part, chain[0]) if chain else "images outside the class folders"
+        places[folder] = (
+            (part, chain[0], "".join(chain[1:2])) if chain else "images outside the class folders"
+        )
     return places
 
 
