@@ -11,7 +11,7 @@ import pyarrow as pa
 from farm.cache import Cache, digest
 from farm.data.decode import Decoding
 from farm.data.decoded import Decoded
-from farm.data.listing import Entry, counted, some
+from farm.data.listing import Entry, counted, some, tally
 from farm.data.preprocess import Preparation, prepare
 from farm.data.selection import positive_class
 from farm.data.survey import Survey, survey
@@ -133,9 +133,7 @@ def describe(entries: Sequence[Entry]) -> str:
     """`780 images: benign 437, malignant 210, normal 133.`"""
     patients = {entry.patient for entry in entries} - {None}
     whose = f" of {counted(len(patients), 'patients')}" if patients else ""
-    return (
-        f"{counted(len(entries), 'images')}{whose}: {some((f'{name} {size:,}' for name, size in sizes), 12)}."
-    )
+    return f"{counted(len(entries), 'images')}{whose}: {tally(Counter(entry.label for entry in entries))}."
 
 
 def findings(found: Survey) -> list[str]:
@@ -157,10 +155,8 @@ def findings(found: Survey) -> list[str]:
         examples = [
             " = ".join({entries[i].label: entries[i].path for i in group}.values()) for group in conflicts
         ]
-        lines.append(
-            f"Copies have different labels in {counted(len(conflicts), 'groups')}: {some(examples, 10)}. "
-            "farm audit shows them."
-        )
+        lines.append(f"Copies have different labels in {counted(len(conflicts), 'groups')} (see farm audit):")
+        lines += [f"  {example}" for example in examples[:10]] + ["  ..."] * (len(examples) > 10)
     if leaked := found.leaked():
         sides = sorted(Counter(entries[number].part or "" for number in leaked).items())
         losses = [f"{counted(size, 'images')} from {side}" for side, size in sides]

@@ -21,7 +21,13 @@ from farm.progress import Progress
 from farm.spec.data import LAYOUTS, DataSpec, SplitSpec
 
 _NEGATIVE = re.compile(r"benign|normal|healthy|control|neg(ative)?|no|false|b|n|0|(no|non|not)[ _-].*", re.I)
-_SPLITS = ({}, {"folds": 4}, {"folds": 3}, {"folds": 2}, {"folds": 2, "test": 0})
+_SPLITS: tuple[dict[str, object], ...] = (
+    {},
+    {"folds": 4},
+    {"folds": 3},
+    {"folds": 2},
+    {"folds": 2, "test": 0},
+)
 
 _SEARCHES = """\
 metric: auc
@@ -94,7 +100,7 @@ def init(
     notes = [f"Layout {spec.layout}: {LAYOUTS[spec.layout].help}."]
     if spec.table and spec.columns:
         notes += [
-            f"In {spec.table.name}, {spec.columns.image!r} names the image and {spec.columns.label!r} its class."
+            f"{spec.table.name}: {spec.columns.image!r} is the image and {spec.columns.label!r} the class."
         ]
     notes += [*dataset.notes, *folds.notes, f"Grouping: {dataset.grouping}."]
     notes += [f"The positive class is a guess: {spec.positive!r}. Check it."] if spec.positive else []
