@@ -1,1 +1,1 @@
-"""Metrics and the leaderboard, computed from what the store holds."""
+"""Metrics, intervals, ensembles and the leaderboard, computed from what the store holds."""

@@ -1,10 +1,25 @@
 """Metrics of predicted probabilities.
 
 Labels are the argmax. With two classes, values are those of the positive class; with more, they are
-the macro average of one class against the rest.
+the macro average of one class against the rest. Every metric is computed under weights on the groups
+of images, so the same code gives a score, its value on each fold and its bootstrap resamples.
 """
 
+from collections.abc import Collection
+
 import numpy as np
+
+from farm.analysis.areas import AREAS, areas
+from farm.analysis.truth import Truth, tally
+from farm.spec.metrics import METRICS, PATIENT
+
+ERRORS = ("loss", "brier", "calibration_error")  # lower is better
+REPORTED = (*METRICS, "one_vs_rest_accuracy", "sensitivity_at_specificity", *ERRORS)
+CALIBRATION_BINS = 10
+_RECOGNITION = "patient_recognition_rate"
+_CELLS = 1 << 22  # of probabilities or of results, that are worked on at once
+
+Scores = dict[str, np.ndarray]
 
 
 def score(
@@ -12,37 +27,132 @@ def score(
 ) -> dict[str, float]:
     """Every metric of `farm.spec.metrics.METRICS`, and the log loss. An undefined value is NaN.
 
-    Shapes: `labels` (images,) of class indices; `probabilities` (images, classes).
+    Shapes: `labels` (images,) of class indices; `probabilities` (images, classes); `patients` (images,).
     """
-    classes = probabilities.shape[1]
-    cells = labels * classes + probabilities.argmax(1)
-    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
-    right, actual, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-    judged = list(range(classes)) if positive is None else [positive]
+    truth = Truth(labels, probabilities.shape[1], positive, np.zeros(len(labels), np.intp), patients)
+    values = measure(("loss", *METRICS), truth, probabilities[None], truth.whole)
+    return {name: value.item() for name, value in values.items()}
+
+
+def measure(
+    names: Collection[str],
+    truth: Truth,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+    specificity: float = 0.9,
+) -> Scores:
+    """Each of `names`, from `REPORTED`, as an array (models, weightings). An undefined value is NaN.
+
+    Shapes: `probabilities` (models, images, classes); `weights` (groups, weightings), whole numbers
+    held as floats, which say how many times each group counts.
+    """
+    values = {name: np.full((len(probabilities), weights.shape[1]), np.nan) for name in names}
+    batch = max(1, _CELLS // (truth.classes * max(len(truth.labels), weights.shape[1])))
     with np.errstate(invalid="ignore", divide="ignore"):
-        areas = np.array([_areas(labels == index, probabilities[:, index]) for index in judged])
-        recall = right / actual
-        per_class = {
-            "sensitivity": recall,
-            "specificity": 1 - (called - right) / (len(labels) - actual),
-            "precision": right / np.maximum(called, 1),
-            "f1": 2 * right / (actual + called),
-        }
-    truth = probabilities[np.arange(len(labels)), labels]
+        for start in range(0, len(probabilities), batch):
+            some = probabilities[start : start + batch]
+            for family in (_of_labels, _of_order, _of_probabilities, _of_patients):
+                for name, value in family(names, truth, some, weights, specificity).items():
+                    if name in values:
+                        values[name][start : start + batch] = value
+    return values
+
+
+def _weighted(tables: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """From a (rows, groups) table for each model to (models, rows, weightings)."""
+    stacked = np.concatenate(tables, dtype=weights.dtype)
+    sums = stacked @ weights[: stacked.shape[1]]
+    return sums.reshape(len(tables), -1, weights.shape[1]).astype(np.float64)
+
+
+def _of_labels(
+    names: Collection[str], truth: Truth, probabilities: np.ndarray, weights: np.ndarray, _: float
+) -> Scores:
+    if all(name in (*AREAS, *ERRORS) or name.startswith(PATIENT) for name in names):
+        return {}
+    (classes, groups), judged = truth.sizes.shape, truth.judged
+    answers = probabilities.argmax(2)
+    actual = _weighted([truth.sizes], weights)
+    called = _weighted([tally(each, classes, truth.groups, groups) for each in answers], weights)
+    right = _weighted(
+        [tally(each, classes, truth.groups, groups, each == truth.labels) for each in answers], weights
+    )
+    total, hits = actual.sum(1), right.sum(1)
+    recall, rest = right / actual, total[:, None] - actual
+    spread = np.sqrt((total**2 - (called**2).sum(1)) * (total**2 - (actual**2).sum(1)))
+    per_class = {
+        "sensitivity": recall,
+        "specificity": 1 - (called - right) / rest,
+        "precision": right / np.maximum(called, 1),
+        "f1": 2 * right / (actual + called),
+        "one_vs_rest_accuracy": (rest - called + 2 * right) / total[:, None],
+    }
     return {
-        "loss": float(-np.log(np.maximum(truth, np.finfo(np.float32).eps), dtype=np.float64).mean()),
-        "accuracy": float(right.sum() / len(labels)),
-        "balanced_accuracy": float(recall.mean()),
-        **{name: float(values[judged].mean()) for name, values in per_class.items()},
-        "auc": float(areas[:, 0].mean()),
-        "auc_pr": float(areas[:, 1].mean()),
+        "accuracy": hits / total,
+        "balanced_accuracy": recall.mean(1),
+        "mcc": (hits * total - (called * actual).sum(1)) / np.maximum(spread, 1),
+        **{name: value[:, judged].mean(1) for name, value in per_class.items()},
     }
 
 
-def _areas(is_positive: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """The area under the ROC curve, and the average precision."""
-    level = np.unique(-scores, return_inverse=True)[1]
-    positives, negatives = np.bincount(level, is_positive), np.bincount(level, ~is_positive)
-    found, false_alarms = positives.cumsum(), negatives.cumsum()
-    roc = negatives @ (found - positives / 2) / (found[-1] * false_alarms[-1])
-    return roc, positives @ (found / (found + false_alarms)) / found[-1]
+def _of_order(
+    names: Collection[str], truth: Truth, probabilities: np.ndarray, weights: np.ndarray, specificity: float
+) -> Scores:
+    sums = {name: np.zeros((len(probabilities), weights.shape[1])) for name in AREAS if name in names}
+    for label in truth.judged if sums else ():
+        is_positive = truth.labels == label
+        for model, scores in enumerate(probabilities[:, :, label]):
+            for name, value in areas(sums, is_positive, scores, truth.groups, weights, specificity).items():
+                sums[name][model] += value
+    return {name: value / len(truth.judged) for name, value in sums.items()}
+
+
+def _of_probabilities(
+    names: Collection[str], truth: Truth, probabilities: np.ndarray, weights: np.ndarray, _: float
+) -> Scores:
+    if not any(name in ERRORS for name in names):
+        return {}
+    groups, values = truth.sizes.shape[1], {}
+    total = truth.sizes.sum(0) @ weights[:groups]
+    given = probabilities[:, np.arange(len(truth.labels)), truth.labels].astype(np.float64)
+    if "loss" in names:
+        values["loss"] = _summed(-np.log(np.maximum(given, np.finfo(np.float32).eps)), truth, weights)
+    if "brier" in names:
+        squares = np.einsum("mic,mic->mi", probabilities, probabilities, dtype=np.float64) - 2 * given + 1
+        values["brier"] = _summed(squares, truth, weights) / (2 if truth.classes == 2 else 1)
+    if "calibration_error" in names:
+        confidence = probabilities.max(2).astype(np.float64)
+        gaps = confidence - (probabilities.argmax(2) == truth.labels)
+        # Rounding keeps a confidence of 0.6, as five neighbours give, in one bin at any precision.
+        bins = np.ceil((confidence * CALIBRATION_BINS).round(5)).astype(np.intp).clip(1, CALIBRATION_BINS) - 1
+        tables = [
+            tally(each, CALIBRATION_BINS, truth.groups, groups, gap)
+            for each, gap in zip(bins, gaps, strict=True)
+        ]
+        values["calibration_error"] = np.abs(_weighted(tables, weights)).sum(1)
+    return {name: value / total for name, value in values.items()}
+
+
+def _summed(values: np.ndarray, truth: Truth, weights: np.ndarray) -> np.ndarray:
+    """From (models, images) to (models, weightings)."""
+    return _weighted([np.bincount(truth.groups, each)[None] for each in values], weights)[:, 0]
+
+
+def _of_patients(
+    names: Collection[str], truth: Truth, probabilities: np.ndarray, weights: np.ndarray, _: float
+) -> Scores:
+    if truth.patients is None or not any(name.startswith(PATIENT) for name in names):
+        return {}
+    diagnoses, values = truth.diagnoses, {}
+    patients = _weighted([diagnoses.sizes], weights)[0]
+    if _RECOGNITION in names:
+        right = probabilities.argmax(2) == truth.labels
+        shares = truth.patient_means(right[:, :, None])[:, :, 0]
+        values[_RECOGNITION] = _summed(shares, diagnoses, weights) / patients.sum(0)
+    # Where every patient has the disease, always saying so would score 1.
+    defined = (patients > 0).all(0)
+    plain = [name.removeprefix(PATIENT) for name in names if name.startswith(PATIENT) and name not in values]
+    if plain and defined.any():
+        for name, value in measure(plain, diagnoses, truth.patient_means(probabilities), weights).items():
+            values[PATIENT + name] = np.where(defined, value, np.nan)
+    return values

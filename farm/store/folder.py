@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from farm.errors import FarmError, unknown
-from farm.store.schema import FORMAT_VERSION, SCHEMAS
+from farm.store.schema import FORMAT_VERSION, SCHEMAS, TEST_PREDICTIONS
 
-TABLES = ("leaderboard", "samples", *SCHEMAS)
+TABLES = ("leaderboard", "samples", *SCHEMAS, "test_predictions")
+ENSEMBLE_PREDICTIONS = "predictions/ensembles.parquet"
 
 
 class RunFolder:
@@ -36,15 +37,16 @@ class RunFolder:
     @cached_property
     def facts(self) -> dict[str, Any]:
         """The contents of `run.json`."""
-        try:
-            return json.loads((self.path / "run.json").read_bytes())
-        except ValueError as error:
-            raise FarmError(
-                f"{self.path / 'run.json'} is damaged ({error}). Restore it from a copy."
-            ) from None
+        return _read_json(self.path / "run.json")
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`, read afresh."""
+        return _read_json(self.path / "summary.json")
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         """One of `TABLES`. Rows of trials that were never committed are left out."""
+        if name == "test_predictions" and not (self.path / f"{name}.parquet").exists():
+            return pa.Table.from_batches([], TEST_PREDICTIONS).select(columns or TEST_PREDICTIONS.names)
         if name not in SCHEMAS:
             return read_parquet(self.path / f"{name}.parquet", columns)
         if name == "trials":
@@ -53,12 +55,20 @@ class RunFolder:
 
         committed = self._joined("trials", ["trial_id"])["trial_id"]
         table = self._joined(name, None)
-        return table.filter(pc.is_in(table["trial_id"], committed.combine_chunks())).select(
-            columns or table.column_names
-        )
+        table = table.filter(pc.is_in(table["trial_id"], committed.combine_chunks()))
+        ensembles = [read_parquet(file).cast(table.schema) for file in self._derived(name)]
+        return pa.concat_tables([table, *ensembles]).select(columns or table.column_names)
+
+    def files(self, name: str) -> list[Path]:
+        """The parts of a table, and for `predictions` those of the ensembles too."""
+        return [*self.parts(name), *self._derived(name)]
 
     def parts(self, name: str) -> list[Path]:
         return sorted((self.path / name).glob("part-*.parquet"))
+
+    def _derived(self, name: str) -> list[Path]:
+        file = self.path / ENSEMBLE_PREDICTIONS
+        return [file] if name == "predictions" and file.exists() else []
 
     def _joined(self, name: str, columns: list[str] | None) -> pa.Table:
         parts = self.parts(name)
@@ -75,3 +85,12 @@ def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
         raise FarmError(f"{path} is missing. Run the sweep again, or restore it from a copy.") from None
     except (pa.ArrowInvalid, OSError) as error:
         raise FarmError(f"{path} cannot be read ({error}). Restore it from a copy.") from None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise FarmError(f"{path} is missing. Run the sweep again, or restore it from a copy.") from None
+    except ValueError as error:
+        raise FarmError(f"{path} is damaged ({error}). Restore it from a copy.") from None
