@@ -1,0 +1,1 @@
+"""The report's figures. Each is an SVG document that stands on its own."""

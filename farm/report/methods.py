@@ -1,0 +1,169 @@
+"""The methods paragraph. Each sentence is made from what the run folder records."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from farm.analysis.ensembles import MODEL as ENSEMBLE
+from farm.data.listing import counted
+from farm.report.answer import corrected_on, estimate, name_of
+from farm.report.results import FEATURES, Results, Search
+from farm.report.wording import bounded, listed, sentence
+from farm.store.schema import FAILED, PRUNED
+
+_SAMPLERS = {
+    "grid": "taken from a grid",
+    "random": "drawn at random",
+    "tpe": "proposed by a tree-structured Parzen estimator",
+    "qmc": "drawn from a scrambled Sobol sequence",
+    "gp": "proposed by Gaussian-process Bayesian optimisation",
+}
+_MODELS = {
+    FEATURES: "classifiers on the frozen features of {}",
+    "finetune": "fine-tuning of {}",
+    "vanilla": "convolutional networks trained from scratch",
+}
+_PACKAGES = {
+    "python": "Python",
+    "ray": "Ray",
+    "optuna": "Optuna",
+    "torch": "PyTorch",
+    "timm": "timm",
+    "scikit-learn": "scikit-learn",
+}
+_CLASSIFIERS = {"lightgbm": "LightGBM", "xgboost": "XGBoost"}
+
+
+def methods(results: Results) -> str:
+    parts = (_data, _searches, _scoring, _selection, _software)
+    return " ".join(sentence(words) for part in parts for words in part(results))
+
+
+def _data(results: Results) -> Iterator[str]:
+    labels, facts = Counter(results.samples["label"]), results.facts
+    synthetic = "synthetic " * (results.spec.get("data", {}).get("layout") == "phantoms")
+    sizes = listed(f"{name} {labels[name]:,}" for name in results.classes)
+    yield f"The data were {labels.total():,} {synthetic}images in {len(results.classes)} classes ({sizes})"
+    groups = f"{counted(len(set(results.samples['group'])), 'groups')} ({facts['grouping']})"
+    if results.crossing_groups:
+        yield f"They formed {groups}, of which {results.crossing_groups:,} crossed the split, so it is leaky"
+    else:
+        yield f"They formed {groups}, and no group was divided by any split"
+    yield (
+        f"A test set of {counted(results.sealed, 'images')} was sealed"
+        if results.sealed
+        else "No test set was held back"
+    )
+    held_out = f"{results.held_out:,}"
+    if results.folds == 1:
+        yield f"Models were trained on {results.sizes[-1]:,} images and validated on {held_out}"
+    else:
+        more = f", with {results.sizes[-1]:,} more used only for training" * bool(results.sizes[-1])
+        yield f"Models were compared by {results.folds}-fold cross-validation on {held_out} images{more}"
+
+
+def _searches(results: Results) -> Iterator[str]:
+    for search in results.searches:
+        backbones = sorted(
+            {trial.config["backbone"] for trial in search.trials if "backbone" in trial.config}
+        )
+        what = _MODELS.get(search.model, search.model).format(listed(backbones))
+        how = f" {_SAMPLERS[search.sampler]}" if search.sampler in _SAMPLERS else ""
+        varying = f", varying {listed(axes)}" if (axes := _varied(search)) else ""
+        yield f"Search “{search.name}” tried {what} in {counted(len(search.trials), 'trials')}{how}{varying}"
+        ends = []
+        if pruned := search.statuses[PRUNED]:
+            ends.append(
+                f"asynchronous successive halving (ASHA{_rule(search)}) stopped {pruned:,} of them early"
+            )
+        if failed := search.statuses[FAILED]:
+            ends.append(f"{failed:,}{' of them' * (not ends)} failed")
+        if ends:
+            yield ", and ".join(ends)
+    for index, model in enumerate(results.column("model")):
+        if model == ENSEMBLE:
+            row = results.row(index)
+            learns = results.facts["ensembles"][row["search"]]["method"] != "mean"
+            how = "for each fold its members were chosen on the other folds"
+            how = how if learns else "its members were picked by their settings"
+            yield f"{name_of(row)} averaged stored predictions; {how}"
+
+
+def _varied(search: Search) -> list[str]:
+    first: dict[str, object] = {}
+    paths = {
+        path
+        for t in search.trials
+        for path, value in t.config.items()
+        if first.setdefault(path, value) != value
+    }
+    return sorted({path.split(".")[0] for path in paths} - {"backbone"})
+
+
+def _rule(search: Search) -> str:
+    """ASHA's settings, if one set of them stopped all the pruned trials."""
+    rules = {trial.scheduler for trial in search.trials if trial.status == PRUNED}
+    if len(rules) > 1:
+        return ""
+    rule = json.loads(rules.pop())
+    return f"; first rung at {search.unit} {rule['grace']}, reduction factor {rule['reduction']}"
+
+
+def _scoring(results: Results) -> Iterator[str]:
+    if not results.winner:
+        return
+    pooled = "pooled held-out" if results.folds > 1 else "validation"
+    ranked = "Complete trials and ensembles" if results.summary["ensembles"] else "Complete trials"
+    yield f"{ranked} were ranked by {results.metric_name} on the {pooled} predictions"
+    positive = results.facts["positive"]
+    judged = f"“{positive}” was the positive class"
+    judged = judged if positive else "per-class metrics were macro-averaged, one class against the rest"
+    yield f"The predicted class was the most probable one, and {judged}"
+    if results.summary["final"]:
+        yield (
+            "The 95% intervals are Wilson intervals at the effective sample size given by "
+            f"{results.statistics.resamples:,} bootstrap resamples of the groups"
+        )
+        if len(results.ids) > 1:
+            yield "Ties with the best were judged on paired resamples, allowing for multiple comparisons"
+
+
+def _selection(results: Results) -> Iterator[str]:
+    if not (winner := results.winner):
+        return
+    summary, name = results.summary, results.metric_name
+
+    def stated(kind: str) -> str:
+        return bounded(*estimate(results, kind, results.metric), "95% interval ")
+
+    yield f"The best was {name_of(winner)}, with a held-out {name} of {stated('raw')}"
+    if summary["corrected"]:
+        yield (
+            "Corrected for selection by bootstrap bias-corrected cross-validation "
+            f"(doi:10.1007/s10994-018-5714-4), on {corrected_on(results)}, "
+            f"the {name} was {stated('corrected')}"
+        )
+    else:
+        yield "This score is not corrected for selection"
+    if summary["test"]:
+        refitted = "With its members refitted" if winner["model"] == ENSEMBLE else "Refitted"
+        unsealed = len(results.samples["fold"]) - results.sealed
+        yield f"{refitted} on all {unsealed:,} unsealed images, its test {name} was {stated('test')}"
+    if results.sealed and (looks := summary["test_looks"]) is not None:
+        times = {0: "has not been scored", 1: "was scored once"}.get(looks, f"was scored {looks} times")
+        yield f"The test set {times}" + ", and not with this model" * bool(looks and not summary["test"])
+
+
+def _software(results: Results) -> Iterator[str]:
+    versions = defaultdict(str, results.facts["versions"])
+    versions["xgboost"] = versions["xgboost"] or versions["xgboost-cpu"]
+    used = {trial.config.get("classifier") for trial in results.trials}
+    packages = _PACKAGES | {name: title for name, title in _CLASSIFIERS.items() if name in used}
+    others = listed(f"{title} {versions[name]}" for name, title in packages.items() if versions[name])
+    words = f"The run was started with farm {versions['tunefarm']} ({others})"
+    if hardware := results.facts.get("hardware"):
+        kind = "GPUs" if hardware["gpus"] else "CPUs"
+        words += f" on {counted(int(hardware[kind.lower()]), kind)} ({hardware['name']})"
+    yield words
+    if precisions := sorted({trial.dtype for trial in results.trials if trial.dtype}):
+        yield f"Networks ran in {listed(precisions)}"

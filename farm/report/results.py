@@ -1,0 +1,204 @@
+"""A run folder, read once into what the report's parts ask about."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from ruamel.yaml import YAML, YAMLError
+
+from farm.data.listing import counted
+from farm.errors import FarmError
+from farm.report.wording import capital, metric_name
+from farm.spec.ensembles import StatisticsSpec
+from farm.store.folder import RunFolder
+from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
+
+FEATURES = "features"
+
+
+@dataclass(frozen=True)
+class Trial:
+    id: str
+    search: str
+    model: str
+    status: str
+    error: str | None
+    config: dict[str, Any]
+    seconds: float
+    scheduler: str
+    dtype: str
+    score: float | None  # pooled over the folds, so only if complete
+    # What ASHA sees after each step: the mean of the folds so far, or a network's epochs on the first fold.
+    steps: list[float]
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    sampler: str | None  # None once the search has left the spec
+    trials: list[Trial]  # in the order in which they ended
+
+    @property
+    def model(self) -> str:
+        return self.trials[0].model
+
+    @property
+    def unit(self) -> str:
+        return "fold" if self.model == FEATURES else "epoch"
+
+    @cached_property
+    def statuses(self) -> Counter[str]:
+        return Counter(trial.status for trial in self.trials)
+
+    @cached_property
+    def scored(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.status != FAILED and trial.steps]
+
+    def like_for_like(self) -> tuple[list[float], str]:
+        """A score for each of `scored` that all earned on the same images, and where they earned it."""
+        if not self.statuses[PRUNED]:
+            return [trial.score or 0 for trial in self.scored], "on the pooled held-out images"
+        depth = min(len(trial.steps) for trial in self.scored)
+        if self.model != FEATURES:
+            where = f"after {counted(depth, 'epochs')} of the first fold"
+        else:
+            where = "on the first fold" if depth == 1 else f"averaged over the first {depth} folds"
+        return [trial.steps[depth - 1] for trial in self.scored], f"{where}, which all reached"
+
+
+class Results:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.facts = folder, folder.facts
+        self.metric: str = self.facts["metric"]
+        self.classes: list[str] = self.facts["classes"]
+        self.metric_name = metric_name(self.metric)
+        self.metric_title = capital(self.metric_name)
+        # A sweep writes the leaderboard after the trials, so in this order all its rows have a trial.
+        has_board = (folder.path / "leaderboard.parquet").exists()
+        self.board: pa.Table | None = folder.table("leaderboard") if has_board else None
+        self.ids: list[str] = self.column("trial_id")
+        self.summary = self._summary()
+        self.trials = self._trials()
+
+    def column(self, name: str) -> list[Any]:
+        """A column of the leaderboard. One that it lacks is all None."""
+        if self.board is None:
+            return []
+        return self.board[name].to_pylist() if name in self.board.column_names else [None] * len(self.board)
+
+    def row(self, index: int) -> Row:
+        """A row of the leaderboard. Columns that it lacks are None."""
+        assert self.board is not None
+        return defaultdict(lambda: None, self.board.slice(index, 1).to_pylist()[0])
+
+    def leaders(self, *columns: str) -> dict[tuple[Any, ...], int]:
+        """The index of the best row for each combination of values, best first."""
+        found: dict[tuple[Any, ...], int] = {}
+        for index, key in enumerate(zip(*map(self.column, columns), strict=True)):
+            found.setdefault(key, index)
+        return found
+
+    def title_of(self, metric: str) -> str:
+        return capital(metric_name(metric, self.statistics.specificity))
+
+    @cached_property
+    def statistics(self) -> StatisticsSpec:
+        return StatisticsSpec(**self.facts.get("statistics") or {})
+
+    @cached_property
+    def winner(self) -> Row | None:
+        return self.row(0) if self.ids else None
+
+    @cached_property
+    def statuses(self) -> Counter[str]:
+        return Counter(trial.status for trial in self.trials)
+
+    @cached_property
+    def searches(self) -> list[Search]:
+        members = defaultdict(list)
+        for trial in self.trials:
+            members[trial.search, trial.model].append(trial)
+        stated = self.spec.get("searches", {})
+        return [Search(name, stated.get(name, {}).get("sampler"), own) for (name, _), own in members.items()]
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        path = self.folder.path / "spec.yaml"
+        try:
+            return YAML(typ="safe").load(path) or {}
+        except (OSError, YAMLError) as error:
+            reason = " ".join(str(error).split())
+            raise FarmError(f"{path} cannot be read ({reason}). Restore it from a copy.") from None
+
+    @cached_property
+    def samples(self) -> dict[str, list[Any]]:
+        return self.folder.table("samples", ["sample_id", "path", "label", "group", "fold"]).to_pydict()
+
+    @cached_property
+    def sizes(self) -> Counter[int | None]:
+        """Images by fold: -1 for those that only train, and None for those sealed."""
+        return Counter(self.samples["fold"])
+
+    @property
+    def folds(self) -> int:
+        return sum(fold is not None and fold >= 0 for fold in self.sizes)
+
+    @property
+    def held_out(self) -> int:
+        return sum(self.sizes[fold] for fold in range(self.folds))
+
+    @property
+    def sealed(self) -> int:
+        return self.sizes[None]
+
+    @cached_property
+    def crossing_groups(self) -> int:
+        """The groups whose images lie in several parts of the split."""
+        places = set(zip(self.samples["group"], self.samples["fold"], strict=True))
+        return sum(parts > 1 for parts in Counter(group for group, _ in places).values())
+
+    @cached_property
+    def curves(self) -> pa.Table:
+        return self.folder.table("curves")
+
+    def curve_of(self, trial_id: str) -> list[Row]:
+        # Handing Arrow a Python value to compare with would make it import pandas.
+        return self.curves.filter(pc.match_like(self.curves["trial_id"], trial_id)).to_pylist()
+
+    def _summary(self) -> Row:
+        summary = self.folder.summary() if (self.folder.path / "summary.json").exists() else {}
+        # A running sweep replaces the two files one after the other.
+        if summary.get("winner") != next(iter(self.ids), None):
+            summary = {}
+        return defaultdict(lambda: None, summary)
+
+    def _trials(self) -> list[Trial]:
+        names = ["trial_id", "search", "model", "status", "error", "config", "seconds", "scheduler", "dtype"]
+        table = self.folder.table("trials", [*names, self.metric, "finished"]).sort_by("finished")
+        steps = self._steps()
+        trials = []
+        for row in zip(*(table[name].to_pylist() for name in [*names, self.metric]), strict=True):
+            trial_id, search, model, status, error, config, seconds, scheduler, dtype, score = row
+            own = steps[trial_id]
+            if model == FEATURES:
+                own = [total / folds for folds, total in enumerate(accumulate(own), 1)]
+            score = score if status == COMPLETE else None
+            config = json.loads(config)
+            trials.append(
+                Trial(trial_id, search, model, status, error, config, seconds, scheduler, dtype, score, own)
+            )
+        return trials
+
+    def _steps(self) -> dict[str, list[float]]:
+        curves = self.curves.select(["trial_id", "fold", "epoch", self.metric])
+        later_fold = pc.cast(curves["fold"], pa.bool_())
+        curves = curves.filter(pc.or_(pc.is_null(curves["epoch"]), pc.invert(later_fold)))
+        steps = defaultdict(list)
+        for trial_id, value in zip(*(curves[name].to_pylist() for name in (0, 3)), strict=True):
+            steps[trial_id].append(value)
+        return steps

@@ -1,0 +1,118 @@
+"""The report's small tables."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from farm.analysis.metrics import REPORTED
+from farm.report.answer import estimate
+from farm.report.results import Results
+from farm.report.wording import MISSING, bounded, duration, model_name, score
+from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
+
+MOST_ROWS = 50
+_KINDS = {"raw": "Held out", "corrected": "Corrected", "test": "Sealed test", "baseline": "Baseline"}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: int = 1  # how many columns, from the first, hold words and not numbers
+    note: str = ""
+
+
+def every_metric(results: Results) -> Table:
+    kinds = [kind for kind in _KINDS if kind == "raw" or results.summary[kind]]
+    rows = [
+        [results.title_of(metric), *(bounded(*estimate(results, kind, metric)) for kind in kinds)]
+        for metric in REPORTED
+        if estimate(results, "raw", metric)[0] is not None
+    ]
+    note = "Brackets hold 95% intervals. Lower is better for log loss, Brier score and calibration error."
+    return Table("", ["", *(_KINDS[kind] for kind in kinds)], rows, note=note)
+
+
+def searches(results: Results) -> Table:
+    rows = [
+        [
+            search.name,
+            model_name(search.model),
+            search.sampler or MISSING,
+            f"{len(search.trials):,}",
+            *(f"{search.statuses[status]:,}" for status in (COMPLETE, PRUNED, FAILED)),
+            score(max((trial.score for trial in search.trials if trial.score is not None), default=None)),
+            duration(sum(trial.seconds for trial in search.trials)),
+        ]
+        for search in results.searches
+    ]
+    headers = ["Search", "Model", "Sampler", "Trials", "Complete", "Pruned", "Failed"]
+    return Table("", [*headers, f"Best {results.metric_name}", "Summed trial time"], rows, 3)
+
+
+def failures(results: Results) -> Table:
+    causes = Counter((trial.search, trial.error or "") for trial in results.trials if trial.status == FAILED)
+    rows = [[*cause, f"{size:,}"] for cause, size in causes.most_common(10)]
+    note = f"The commonest 10 of {len(causes):,} causes." * (len(causes) > 10)
+    return Table("Failed trials", ["Search", "Cause", "Trials"], rows, 2, note)
+
+
+def per_class(results: Results, rows: Sequence[Row]) -> Table:
+    metrics = ("auc", "sensitivity", "specificity", "precision", "f1")
+    cells = [
+        [
+            row["class"],
+            f"{row['images']:,}",
+            *(bounded(row[m], (row[f"{m}_low"], row[f"{m}_high"])) for m in metrics),
+        ]
+        for row in rows
+    ]
+    note = "Each class against the rest, with 95% intervals."
+    return Table("By class", ["Class", "Images", *map(results.title_of, metrics)], cells, note=note)
+
+
+def per_fold(results: Results, rows: Sequence[Row], subject: Row) -> Table:
+    metrics = list(dict.fromkeys([results.metric, "auc", "accuracy", "sensitivity", "specificity"]))
+    cells = [[str(row["fold"]), f"{row['images']:,}", *(score(row[m]) for m in metrics)] for row in rows]
+    for title, suffix in (("Mean", "fold_mean"), ("Deviation", "fold_std")):
+        if subject[f"auc_{suffix}"] is not None:
+            cells.append([title, "", *(score(subject[f"{m}_{suffix}"]) for m in metrics)])
+    return Table(
+        "By fold", ["Fold", "Images", *map(results.title_of, metrics)], cells if len(rows) > 1 else []
+    )
+
+
+def members(results: Results, subject: Row) -> Table:
+    weights, ranks = json.loads(subject["members"] or "{}"), {id: row for row, id in enumerate(results.ids)}
+    heaviest = sorted(weights, key=lambda member: (-weights[member], ranks[member]))[:MOST_ROWS]
+    rows = [
+        [
+            row["configuration"],
+            row["search"],
+            f"{row['rank']:,}",
+            score(row[results.metric]),
+            score(weights[member]),
+        ]
+        for member in heaviest
+        for row in [results.row(ranks[member])]
+    ]
+    note = f"The {MOST_ROWS} heaviest of {len(weights):,} members." * (len(weights) > MOST_ROWS)
+    return Table(
+        "Members", ["Configuration", "Search", "Rank", results.metric_title, "Weight"], rows, 2, note
+    )
+
+
+def split(results: Results) -> Table:
+    sizes = Counter(zip(results.samples["label"], results.samples["fold"], strict=True))
+    groups = set(zip(results.samples["group"], results.samples["fold"], strict=True))
+    titles: dict[int | None, str] = {-1: "Training only"}
+    titles |= {fold: f"Fold {fold}" if results.folds > 1 else "Validation" for fold in range(results.folds)}
+    titles = {part: title for part, title in (titles | {None: "Sealed test"}).items() if results.sizes[part]}
+    counts = [(name, [sizes[name, part] for part in titles]) for name in results.classes]
+    counts.append(("All images", [results.sizes[part] for part in titles]))
+    rows = [[name, *(f"{size:,}" for size in (*own, sum(own)))] for name, own in counts]
+    by_part = Counter(part for _, part in groups)
+    rows.append(["Groups", *(f"{by_part[part]:,}" for part in titles), f"{len({g for g, _ in groups}):,}"])
+    return Table("", ["Class", *titles.values(), "Total"], rows)
