@@ -5,12 +5,22 @@ scores below that image. So one sort serves every resample.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from farm.analysis.truth import Truth
+
 AREAS = ("auc", "auc_pr", "sensitivity_at_specificity")
 _CELLS = 1 << 20  # images times weightings that are held at once
+_WIDE = 16  # weightings, from which speed is worth more than the last digits
+
+
+def strips(truth: Truth, weights: np.ndarray) -> list[np.ndarray]:
+    """The columns of (groups, weightings) in pieces that fit the cache, as the narrowest safe integers."""
+    most = (truth.sizes.sum(0).astype(weights.dtype) @ weights[: truth.sizes.shape[1]]).max()
+    kind, width = np.min_scalar_type(2 * int(most) + 2), max(_WIDE, _CELLS // len(truth.labels))
+    return [weights[:, start : start + width].astype(kind) for start in range(0, weights.shape[1], width)]
 
 
 def areas(
@@ -18,31 +28,35 @@ def areas(
     is_positive: np.ndarray,
     scores: np.ndarray,
     groups: np.ndarray,
-    weights: np.ndarray,
+    weights: Sequence[np.ndarray],
     specificity: float,
 ) -> dict[str, np.ndarray]:
-    """Each of `names` under each column of `weights`, which is (groups, weightings)."""
+    """Each of `names` under each weighting. `weights` is what `strips` gives."""
     (positives, own), (negatives, others) = (
         _ascending(scores[side], groups[side]) for side in (is_positive, ~is_positive)
     )
     below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
-    values = {name: np.empty(weights.shape[1]) for name in names}
-    width = max(16, _CELLS // len(scores))
-    for start in range(0, weights.shape[1], width):
-        span = slice(start, start + width)
-        weight, passed = weights[own, span], _running(weights[others, span])
-        found, rejected, total = weight.sum(0), passed[below], passed[-1]
+    ties = np.flatnonzero(below != up_to)
+    places = np.concatenate([below, up_to[ties], [len(negatives)]])
+    real = np.float32 if sum(strip.shape[1] for strip in weights) >= _WIDE else np.float64
+    values: dict[str, list[np.ndarray]] = {name: [] for name in names}
+    for strip in weights:
+        sums = _sums_before(strip, others, places)
+        rejected, total = sums[: len(own)], sums[-1].astype(np.float64)
+        weight = strip.take(own, axis=0)
+        found = weight.sum(0, dtype=strip.dtype)
         for name in names:
             if name == "auc":
-                value = np.einsum("ij,ij->j", weight, rejected + passed[up_to]) / (2 * total)
+                twice = rejected + rejected
+                twice[ties] = rejected[ties] + sums[len(own) : -1]
+                each, scale = twice.astype(real), 2 * total
             elif name == "auc_pr":
-                right = found - _running(weight)[positives.searchsorted(positives)]
-                value = np.einsum("ij,ij->j", weight, right / np.maximum(right + total - rejected, 1))
+                right = (found - _sums_before(strip, own, positives.searchsorted(positives))).astype(real)
+                each, scale = right / np.maximum(right + (sums[-1] - rejected), 1), np.ones_like(total)
             else:
-                enough = np.ceil(specificity * total.astype(np.float64) - 1e-9)
-                value = np.where(total > 0, (weight * (rejected >= enough)).sum(0), np.nan)
-            values[name][span] = value / found
-    return values
+                each, scale = (rejected >= np.ceil(specificity * total - 1e-9)).astype(real), total / total
+            values[name].append(np.einsum("ij,ij->j", weight.astype(real), each) / (scale * found))
+    return {name: np.concatenate(pieces) for name, pieces in values.items()}
 
 
 def _ascending(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,17 +64,20 @@ def _ascending(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.n
     return scores[order], groups[order]
 
 
-def _running(values: np.ndarray) -> np.ndarray:
-    """Row i is the sum of the rows before i, so there is one row more."""
-    rows, width = values.shape
-    block = math.isqrt(rows) + 1
-    sums = np.zeros((-(-(rows + 1) // block) * block, width), values.dtype)
-    sums[1 : rows + 1] = values
-    if width < 16:
-        return sums[: rows + 1].cumsum(0)
-    # NumPy's cumsum takes one number at a time. Adding whole rows, block by block, uses vector units.
-    blocks = sums.reshape(-1, block, width)
-    for row in range(1, block):
-        blocks[:, row] += blocks[:, row - 1]
-    blocks[1:] += blocks[:-1, -1:].cumsum(0)
-    return sums[: rows + 1]
+def _sums_before(weights: np.ndarray, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`weights[rows[:place]].sum(0)` for each of `places`."""
+    # NumPy's cumsum takes one number at a time. Cutting the rows into blocks that advance in step
+    # lets one vector addition serve every block and weighting.
+    length = math.isqrt(len(rows)) // 4 + 1 if weights.shape[1] > 1 else 1
+    blocks = len(rows) // length + 1
+    shifted = np.zeros(blocks * length, np.intp)
+    shifted[1 : len(rows) + 1] = rows
+    sums = weights.take(shifted.reshape(blocks, length).T, axis=0)
+    sums[0, 0] = 0
+    for step in range(1, length):
+        sums[step] += sums[step - 1]
+    carried = np.zeros_like(sums[0])
+    sums[-1, :-1].cumsum(0, dtype=sums.dtype, out=carried[1:])
+    sums += carried
+    block, step_of = np.divmod(places, length)
+    return sums.reshape(-1, weights.shape[1]).take(step_of * blocks + block, axis=0)

@@ -9,7 +9,7 @@ import numpy as np
 from farm.analysis.bootstrap import interval, tied_with_best
 from farm.analysis.correction import correct
 from farm.analysis.ensembles import Ensemble, Unbuildable, build_ensemble
-from farm.analysis.evidence import Evidence, Row, finite, headline_metrics
+from farm.analysis.evidence import Evidence, Row, finite, fold_statistics, headline_metrics
 from farm.spec.ensembles import EnsembleSpec
 
 
@@ -36,9 +36,7 @@ def assess(evidence: Evidence, trials: Sequence[Row], seen: int) -> Assessment:
     columns["one_class"] = np.array([np.ptp(each.argmax(1)) == 0 for each in probabilities])
     headline = headline_metrics(metric)
     for name, values in evidence.measure(headline, probabilities, evidence.in_fold).items():
-        columns[f"{name}_fold_mean"] = values.mean(1)
-        if evidence.folds > 1:
-            columns[f"{name}_fold_std"] = values.std(1, ddof=1)
+        columns |= {f"{name}_{part}": value for part, value in fold_statistics(values).items()}
     resampled = evidence.measure(headline, probabilities, evidence.resamples)
     for name in headline:
         columns[f"{name}_low"], columns[f"{name}_high"] = interval(

@@ -43,11 +43,16 @@ class Support:
     def freedom(self) -> float:
         return max(self.effective - 1, 1)
 
+    @property
+    def widening(self) -> float:
+        """Resampling n groups gives a variance that is too small by (n - 1) / n."""
+        return (1 + 1 / self.freedom) ** 0.5
+
     def quantile(self, probability: float) -> float:
-        """Student's t, which allows for a spread that was judged from few groups."""
+        """How many bootstrap deviations reach this probability. With few groups, it takes more."""
         from scipy.special import stdtrit
 
-        return float(stdtrit(self.freedom, probability))
+        return float(stdtrit(self.freedom, probability)) * self.widening
 
 
 def spread(resampled: np.ndarray) -> np.ndarray:
@@ -63,11 +68,13 @@ def interval(metric: str, scores: np.ndarray, resampled: np.ndarray, truth: Trut
     Percentiles of the resamples cover too seldom near 1, and give a perfect score no width at all.
     """
     support, floor = Support.of(metric, truth), -1 if metric == "mcc" else 0
+    if support.scarcest < 2:  # resamples of one group are all alike
+        return np.full((len(scores), 2), np.nan)
     share = np.clip((scores - floor) / (1 - floor), 0, 1)
     variance = (spread(resampled) / (1 - floor)) ** 2
     extreme = share * (1 - share) < 1e-9
     with np.errstate(invalid="ignore", divide="ignore"):
-        inverse_size = np.where(extreme, 1 / max(support.scarcest, 1), variance / (share * (1 - share)))
+        inverse_size = np.where(extreme, 1 / support.scarcest, variance / (share * (1 - share)))
     pull = support.quantile((1 + LEVEL) / 2) ** 2 * inverse_size
     centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     bounds = np.stack([centre - half, centre + half], 1) / (1 + pull[:, None])

@@ -4,17 +4,27 @@ This is bootstrap bias-corrected cross-validation (doi:10.1007/s10994-018-5714-4
 of single images. Each resample picks its own winner, which is scored on the groups that it left out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from farm.analysis.bootstrap import interval
-from farm.analysis.evidence import Evidence, finite
+from farm.analysis.evidence import Evidence, Row, finite
 from farm.analysis.metrics import ERRORS
+from farm.spec.search import FOLDS_WITH_RUNGS
+from farm.store.folder import RunFolder
 
 # On the third of the data that a resample leaves out, this would be far higher than on all of it.
 _BIASED_WHEN_SMALL = "calibration_error"
+
+
+def folds_seen(folder: RunFolder, trials: Sequence[Row]) -> int:
+    """How many folds steered the search: by the run's own record or else as many as rungs can see."""
+    if (recorded := folder.facts.get("folds_pruning_saw")) is not None:
+        return recorded
+    pruning = {trial["model"] for trial in trials if trial["scheduler"] != "none"}
+    return FOLDS_WITH_RUNGS if "features" in pruning else int(bool(pruning))
 
 
 def no_correction(reason: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """One row of the leaderboard, looked at closely."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from farm.analysis.bootstrap import interval, resample
-from farm.analysis.evidence import Evidence, finite, reported_metrics
+from farm.analysis.evidence import Evidence, finite, fold_statistics, reported_metrics
 from farm.analysis.metrics import ERRORS, measure
 from farm.analysis.truth import Truth, tally
 from farm.errors import FarmError, unknown
@@ -67,6 +68,51 @@ def confusion(folder: RunFolder, trial_id: str) -> np.ndarray:
     return tally(labels, classes, probabilities.argmax(1), classes)
 
 
+def confusion_table(folder: RunFolder, trial_id: str) -> pa.Table:
+    """`confusion`, with the classes' names."""
+    classes = folder.facts["classes"]
+    corner = "true class" + "_" * ("true class" in classes)
+    return pa.table([classes, *confusion(folder, trial_id).T], [corner, *classes])
+
+
+def scores(folder: RunFolder, trial_id: str) -> pa.Table:
+    """A row for each metric: `score` with its interval, and its mean and deviation over the folds."""
+    evidence = Evidence.of(folder)
+    probabilities = evidence.read([trial_id])
+    pooled, intervals = estimates(evidence.truth, probabilities[0], evidence.settings)
+    rows = []
+    for name, values in evidence.measure(pooled, probabilities, evidence.in_fold).items():
+        low, high = intervals.get(name, (None, None))
+        over_folds = {part: value[0] for part, value in fold_statistics(values).items()}
+        rows.append(
+            {"metric": name, "score": pooled[name], "score_low": low, "score_high": high} | finite(over_folds)
+        )
+    numbers = ("score", "score_low", "score_high", "fold_mean", "fold_std")
+    return pa.Table.from_pylist(
+        rows, pa.schema({"metric": pa.string()} | dict.fromkeys(numbers, pa.float64()))
+    )
+
+
+def configuration(folder: RunFolder, trial_id: str) -> str:
+    return _column(folder, "configuration").get(trial_id, "")
+
+
+def members(folder: RunFolder, trial_id: str) -> pa.Table:
+    """An ensemble's `trial_id`, `weight` and `configuration` for each member. A trial has none."""
+    weights = json.loads(_column(folder, "members").get(trial_id) or "{}")
+    described = _column(folder, "configuration")
+    ids = sorted(weights, key=weights.get, reverse=True)
+    columns = [ids, [weights[each] for each in ids], [described[each] for each in ids]]
+    return pa.table(
+        columns,
+        schema=pa.schema({"trial_id": pa.string(), "weight": pa.float64(), "configuration": pa.string()}),
+    )
+
+
+def _column(folder: RunFolder, name: str) -> dict[str, str]:
+    return dict(zip(*folder.table("leaderboard", ["trial_id", name]).to_pydict().values(), strict=True))
+
+
 def per_class(folder: RunFolder, trial_id: str) -> pa.Table:
     """`class`, `images`, and each of `PER_CLASS` for that class against the rest, with intervals."""
     evidence = Evidence.of(folder)
@@ -81,8 +127,8 @@ def per_class(folder: RunFolder, trial_id: str) -> pa.Table:
 def per_fold(folder: RunFolder, trial_id: str) -> pa.Table:
     """`fold`, `images`, and every metric on the images that the fold holds out."""
     evidence = Evidence.of(folder)
-    scores = evidence.measure(evidence.reported, evidence.read([trial_id]), evidence.in_fold)
-    columns = {name: pa.array(values[0], mask=np.isnan(values[0])) for name, values in scores.items()}
+    found = evidence.measure(evidence.reported, evidence.read([trial_id]), evidence.in_fold)
+    columns = {name: pa.array(values[0], mask=np.isnan(values[0])) for name, values in found.items()}
     return pa.table({"fold": np.arange(evidence.folds), "images": np.bincount(evidence.fold), **columns})
 
 

@@ -115,6 +115,12 @@ def headline_metrics(metric: str) -> list[str]:
     return list(dict.fromkeys([metric, "auc", "accuracy"]))
 
 
+def fold_statistics(values: np.ndarray) -> Scores:
+    """The mean and the sample deviation of each row of (models, folds)."""
+    deviation = values.std(1, ddof=1) if values.shape[1] > 1 else np.full(len(values), np.nan)
+    return {"fold_mean": values.mean(1), "fold_std": deviation}
+
+
 def read_trials(folder: RunFolder) -> list[Row]:
     """Every trial in the order of its id, with `config` parsed."""
     rows = folder.table("trials").drop_columns("finished").sort_by("trial_id").to_pylist()

@@ -9,15 +9,16 @@ from collections.abc import Collection
 
 import numpy as np
 
-from farm.analysis.areas import AREAS, areas
+from farm.analysis.areas import AREAS, areas, strips
 from farm.analysis.truth import Truth, tally
+from farm.data.threads import in_threads
 from farm.spec.metrics import METRICS, PATIENT
 
 ERRORS = ("loss", "brier", "calibration_error")  # lower is better
 REPORTED = (*METRICS, "one_vs_rest_accuracy", "sensitivity_at_specificity", *ERRORS)
 CALIBRATION_BINS = 10
 _RECOGNITION = "patient_recognition_rate"
-_CELLS = 1 << 22  # of probabilities or of results, that are worked on at once
+_CELLS = 1 << 21  # of probabilities or of results, that are worked on at once
 
 Scores = dict[str, np.ndarray]
 
@@ -48,13 +49,17 @@ def measure(
     """
     values = {name: np.full((len(probabilities), weights.shape[1]), np.nan) for name in names}
     batch = max(1, _CELLS // (truth.classes * max(len(truth.labels), weights.shape[1])))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        for start in range(0, len(probabilities), batch):
-            some = probabilities[start : start + batch]
+
+    def fill(span: slice) -> None:
+        with np.errstate(invalid="ignore", divide="ignore"):
             for family in (_of_labels, _of_order, _of_probabilities, _of_patients):
-                for name, value in family(names, truth, some, weights, specificity).items():
+                for name, value in family(names, truth, probabilities[span], weights, specificity).items():
                     if name in values:
-                        values[name][start : start + batch] = value
+                        values[name][span] = value
+
+    spans = [slice(start, start + batch) for start in range(0, len(probabilities), batch)]
+    # Under few weightings, the time goes to Python, which threads do not share.
+    list((in_threads if len(spans) > 1 and weights.shape[1] > 100 else map)(fill, spans))
     return values
 
 
@@ -99,10 +104,13 @@ def _of_order(
     names: Collection[str], truth: Truth, probabilities: np.ndarray, weights: np.ndarray, specificity: float
 ) -> Scores:
     sums = {name: np.zeros((len(probabilities), weights.shape[1])) for name in AREAS if name in names}
-    for label in truth.judged if sums else ():
+    if not sums:
+        return {}
+    pieces = strips(truth, weights)
+    for label in truth.judged:
         is_positive = truth.labels == label
         for model, scores in enumerate(probabilities[:, :, label]):
-            for name, value in areas(sums, is_positive, scores, truth.groups, weights, specificity).items():
+            for name, value in areas(sums, is_positive, scores, truth.groups, pieces, specificity).items():
                 sums[name][model] += value
     return {name: value / len(truth.judged) for name, value in sums.items()}
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,13 +10,12 @@ import pyarrow as pa
 import xxhash
 
 from farm.analysis.assessment import Assessment, assess
-from farm.analysis.correction import no_correction
-from farm.analysis.evidence import Evidence, Row, finite, headline_metrics, read_trials
+from farm.analysis.correction import folds_seen, no_correction
+from farm.analysis.evidence import Evidence, finite, headline_metrics, read_trials
 from farm.analysis.leaderboard import rank
 from farm.analysis.sealed import sealed_summary
 from farm.cache import digest
 from farm.errors import FarmError
-from farm.spec.search import FOLDS_WITH_RUNGS
 from farm.store.folder import ENSEMBLE_PREDICTIONS, RunFolder
 from farm.store.schema import COMPLETE, FAILED, PRUNED, SCHEMAS, Record
 from farm.store.writer import write_json, write_parquet
@@ -61,7 +59,7 @@ def _derive(folder: RunFolder, inputs: str, final: bool) -> dict[str, Any]:
     evidence, trials = Evidence.of(folder), read_trials(folder)
     complete = [trial for trial in trials if trial["status"] == COMPLETE]
     if final and complete:
-        assessment = assess(evidence, complete, _folds_seen(folder, trials))
+        assessment = assess(evidence, complete, folds_seen(folder, trials))
     else:
         reason = "it is worked out when the sweep ends." if complete else "no trial is complete."
         assessment = Assessment(summary=no_correction(reason) | {"skipped_ensembles": {}})
@@ -91,14 +89,6 @@ def _derive(folder: RunFolder, inputs: str, final: bool) -> dict[str, Any]:
         "final": final,
         "inputs": mark,
     }
-
-
-def _folds_seen(folder: RunFolder, trials: Sequence[Row]) -> int:
-    """By the run's own record or, where it has none, as many as rungs can see."""
-    if (recorded := folder.facts.get("folds_pruning_saw")) is not None:
-        return recorded
-    pruning = {trial["model"] for trial in trials if trial["scheduler"] != "none"}
-    return FOLDS_WITH_RUNGS if "features" in pruning else int(bool(pruning))
 
 
 def _winner(evidence: Evidence, board: pa.Table) -> dict[str, Any]:

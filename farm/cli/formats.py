@@ -4,8 +4,11 @@ import csv
 import json
 import math
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
+from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +17,10 @@ if TYPE_CHECKING:
 
 Rows = Sequence[Sequence[Any]]
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
+_ROOM_TO_WRAP = 36  # characters
+_NOTE_WIDTH = 80
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "*": "{*}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
 _LATEX |= {special: f"\\{special}" for special in "&%$#_{}"}
 
@@ -36,9 +42,11 @@ class Score(float):
 
 
 def print_table(table: "pa.Table", format: Format) -> None:
-    print_rows(
-        table.column_names, list(zip(*(column.to_pylist() for column in table.columns), strict=True)), format
+    # Arrow would import pandas to turn a time into a Python object.
+    columns = (
+        each.cast("string") if str(each.type).startswith("timestamp") else each for each in table.columns
     )
+    print_rows(table.column_names, list(zip(*(each.to_pylist() for each in columns), strict=True)), format)
 
 
 def print_rows(headers: Sequence[str], rows: Rows, format: Format = Format.table) -> None:
@@ -50,9 +58,57 @@ def print_rows(headers: Sequence[str], rows: Rows, format: Format = Format.table
     else:
         from farm.display import printable
 
-        numeric = [any(isinstance(row[index], int | float) for row in rows) for index in range(len(headers))]
-        cells = [[printable(as_text(cell)) for cell in row] for row in [headers, *rows]]
+        numbers = int | float | Decimal
+        numeric = [any(isinstance(row[index], numbers) for row in rows) for index in range(len(headers))]
+        cells = [
+            [printable(re.sub(r"[\n\t]", " ", as_text(cell))) for cell in row] for row in [headers, *rows]
+        ]
         {Format.table: _terminal, Format.markdown: _markdown, Format.latex: _latex}[format](cells, numeric)
+
+
+def print_scores(table: "pa.Table", format: Format, columns: Sequence[str] | None = None) -> None:
+    """Print a table of metrics. For people, each is joined with its `_low` and `_high` columns."""
+    if not format.for_people:
+        print_table(table, format)
+        return
+    bounds = {f"{name}_{end}" for name in table.column_names for end in ("low", "high")}
+    names = columns or [name for name in table.column_names if name not in bounds]
+
+    def cell(row: dict[str, Any], name: str) -> Any:
+        if f"{name}_low" in row:
+            return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
+        return Score(row[name]) if isinstance(row[name], float) else row[name]
+
+    print_rows(names, [[cell(row, name) for name in names] for row in table.to_pylist()], format)
+
+
+def print_notes(notes: Sequence[str], format: Format, *, indent: int = 0, gap: bool = True) -> None:
+    """Print prose beside a table: on stderr, where stdout is meant for a file.
+
+    `indent` applies to all but the first line of each note, and `gap` puts a blank line before the first.
+    """
+    from farm.display import printable
+
+    width, hang = min(_screen_width() or _NOTE_WIDTH, 110), " " * indent
+    lines = [""] * (gap and bool(notes))
+    for note in notes:
+        for number, text in enumerate(printable(note).split("\n")):
+            first = hang if number else ""
+            lines += textwrap.wrap(
+                text, width, initial_indent=first, subsequent_indent=hang, break_on_hyphens=False
+            )
+    sys.stdout.flush()
+    for line in lines:
+        print(line, file=sys.stdout if format is Format.table else sys.stderr)
+
+
+def with_interval(score: float | None, low: float | None = None, high: float | None = None) -> str:
+    """Such as `0.942 (0.921-0.958)`."""
+    if score is None:
+        return ""
+    if low is None or high is None:
+        return f"{score:.3f}"
+    return f"{score:.3f} ({low:.3f}{' to ' if low < 0 else '-'}{high:.3f})"
 
 
 def as_text(value: Any) -> str:
@@ -68,10 +124,14 @@ def as_text(value: Any) -> str:
 def _finite(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_finite, value))
+    if isinstance(value, dict):
+        return {name: _finite(each) for name, each in value.items()}
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _jsonable(value: Any) -> Any:
+    if isinstance(value, Decimal) and value == value.to_integral_value():  # as SQL's sum of integers is
+        return int(value)
     return float(value) if hasattr(value, "__float__") else str(value)
 
 
@@ -79,48 +139,68 @@ def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | dict):
         return json.dumps(value, default=_jsonable)
     # A spreadsheet would run such text as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+
+def _screen_width() -> int | None:
+    """None for a pipe or a file, where a row stays one line."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
 def _terminal(cells: list[list[str]], numeric: list[bool]) -> None:
     from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def line(row: list[str]) -> str:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False))
+        sides = zip(row, gaps, numeric, strict=False)
+        return "  ".join(gap + cell if right else cell + gap for cell, gap, right in sides).rstrip()
+
+    screen, whole = _screen_width(), sum(widths) + 2 * (len(widths) - 1)
+    if screen is None or whole <= screen:
+        print("\n".join(map(line, cells)))
+    elif (room := screen - whole + widths[-1]) >= -2 and len(widths) > 1 and not numeric[-1]:
+        # Only the last column overflows. It wraps in place if it has room, and else goes below its row.
+        beside = room >= _ROOM_TO_WRAP
+        indent = " " * (screen - room if beside else min(widths[0] + 2, 6))
+        for number, row in enumerate(cells):
+            pieces = textwrap.wrap(row[-1], screen - len(indent), break_on_hyphens=False) or [""]
+            first = [*row[:-1], pieces.pop(0)] if beside else row[:-1]
+            print(line(first), *(indent + piece for piece in pieces if beside or number), sep="\n")
+    elif len(cells) <= 200 and len(widths) <= screen // 8:  # Rich takes seconds over thousands of rows
+        _folded(cells, numeric, widths)
+    else:
+        print("\n".join(map(line, cells)))
+
+
+def _folded(cells: list[list[str]], numeric: list[bool], widths: list[int]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    console = Console()
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    # Only a short, wide table on a screen is worth wrapping. Rich takes seconds over thousands of rows.
-    if console.is_terminal and sum(widths) + 2 * (len(widths) - 1) > console.width and len(cells) <= 200:
-        table = Table(box=None, pad_edge=False)
-        for header, right, width in zip(cells[0], numeric, widths, strict=True):
-            table.add_column(
-                Text(header), justify="right" if right else "left", overflow="fold", no_wrap=width <= 14
-            )
-        for row in cells[1:]:
-            table.add_row(*map(Text, row))
-        console.print(table)
-        return
-    for row in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (
-            gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)
+    table = Table(box=None, pad_edge=False)
+    for header, right, width in zip(cells[0], numeric, widths, strict=True):
+        table.add_column(
+            Text(header), justify="right" if right else "left", overflow="fold", no_wrap=width <= 6
         )
-        print("  ".join(padded).rstrip())
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
+    Console().print(table)
 
 
 def _markdown(cells: list[list[str]], numeric: list[bool]) -> None:
     # An underscore inside a word means nothing to Markdown, and names are full of them.
     special = re.compile(r"[\\|`*<\[\]~&$]|(?<![^\W_])_|_(?![^\W_])")
-    lines = [[special.sub(r"\\\g<0>", cell).replace("\n", " ") for cell in row] for row in cells]
+    lines = [[special.sub(r"\\\g<0>", cell) for cell in row] for row in cells]
     lines.insert(1, ["---:" if right else "---" for right in numeric])
     print("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 
 def _latex(cells: list[list[str]], numeric: list[bool]) -> None:
-    header, *body = (
-        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in cells
-    )
+    escapes = str.maketrans(_LATEX)
+    lines = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in cells)
+    header, *body = (re.sub("-(?=-)", "-{}", line) for line in lines)  # two hyphens would become a dash
     columns = "".join("r" if right else "l" for right in numeric)
     print(
         rf"\begin{{tabular}}{{{columns}}}",

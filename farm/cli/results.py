@@ -1,23 +1,40 @@
-"""`farm leaderboard` and `farm query`."""
+"""`farm leaderboard`, `farm show` and `farm query`."""
 
-import json
 import sys
-from collections import Counter
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from farm.cli.formats import Format, Score, as_text, print_rows, print_table
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from farm.store.folder import RunFolder
+from farm.cli.formats import Format, print_notes, print_scores, print_table
+from farm.cli.standings import print_leaderboard
+from farm.errors import FarmError
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, such as runs/busi.")]
 FormatOption = Annotated[Format, typer.Option(help="csv and json hold every column at full precision.")]
 ROWS_ON_SCREEN = 20
+
+
+class Part(StrEnum):
+    scores = "scores"
+    classes = "classes"
+    confusion = "confusion"
+    folds = "folds"
+    members = "members"
+
+
+_TITLES = {
+    Part.scores: "Scores on the pooled held-out images, with 95% intervals",
+    Part.classes: "Each class against the rest",
+    Part.confusion: "Images by true class (rows) and by answer (columns)",
+    Part.folds: "Each fold",
+    Part.members: "Members, as chosen on all folds",
+}
+_ON_SCREEN = {
+    Part.classes: ("class", "images", "sensitivity", "specificity", "auc"),
+    Part.folds: ("fold", "images", "auc", "accuracy", "sensitivity", "specificity", "f1"),
+}
 
 
 def leaderboard(
@@ -27,92 +44,58 @@ def leaderboard(
     ] = None,
     format: FormatOption = Format.table,
 ) -> None:
-    """Show a run's complete trials, best first."""
+    """Show a run's complete trials and ensembles, best first, and the winner's honest score."""
     from farm.store.folder import RunFolder
 
     print_leaderboard(RunFolder(run), top or (ROWS_ON_SCREEN if format is Format.table else None), format)
 
 
-def query(
+def show(
     run: RunArgument,
+    trial: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="An id, a rank or an ensemble's name. [default: the winner]"),
+    ] = None,
+    part: Annotated[Part | None, typer.Option(help="One table alone, with all of its columns.")] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show one row of the leaderboard closely: every metric, each class, each fold, and its mistakes."""
+    from farm.analysis import details
+    from farm.store.folder import RunFolder
+
+    if not part and not format.for_people:
+        raise FarmError(f"{format} holds one table. Choose it with --part: {', '.join(Part)}.")
+    folder = RunFolder(run)
+    trial_id = details.find_row(folder, trial)
+    sources = {
+        Part.scores: details.scores,
+        Part.classes: details.per_class,
+        Part.confusion: details.confusion_table,
+        Part.folds: details.per_fold,
+        Part.members: details.members,
+    }
+    if part:
+        print_scores(sources[part](folder, trial_id), format)
+        return
+    print_notes([f"{trial_id}: {details.configuration(folder, trial_id)}"], format, gap=False)
+    for each, source in sources.items():
+        table = source(folder, trial_id)
+        if len(table):
+            print_notes([_TITLES[each]], format)
+            print_scores(table, format, _ON_SCREEN.get(each))
+
+
+def query(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several.")],
     sql: Annotated[str, typer.Argument(metavar="SQL", help="Such as: SELECT * FROM leaderboard LIMIT 3")],
     format: FormatOption = Format.table,
 ) -> None:
-    """Run DuckDB SQL over a run's leaderboard, trials, curves, predictions and samples."""
-    from farm.store.folder import RunFolder
-    from farm.store.sql import run_query
-
-    print_table(run_query(RunFolder(run), sql), format)
-
-
-def print_leaderboard(folder: "RunFolder", top: int | None, format: Format) -> None:
-    board = folder.table("leaderboard")
-    if not format.for_people:
-        print_table(board.slice(0, top), format)
-        return
-    metrics = list(dict.fromkeys([folder.facts["metric"], "auc", "accuracy", "sensitivity", "specificity"]))
-    varied, rows = _varied(board), board.slice(0, top).to_pylist()
-    cells = [
-        [
-            row["rank"],
-            row["trial_id"],
-            row["search"],
-            _settings(row, varied),
-            *(Score(row[name]) for name in metrics),
-        ]
-        for row in rows
-    ]
-    print_rows(["rank", "trial", "search", "configuration", *metrics], cells, format)
+    """Run DuckDB SQL over leaderboard, trials, curves, predictions, samples, test_predictions and runs."""
     from farm.display import printable
+    from farm.store.folder import RunFolder
+    from farm.store.sql import differences, run_query
 
-    notes = "\n".join(_footnotes(folder, len(rows), len(board)))
-    print(f"\n{printable(notes)}", file=sys.stdout if format is Format.table else sys.stderr)
-
-
-def _varied(board: "pa.Table") -> list[str]:
-    """The parameters that tell some trials apart from others of the same kind of model."""
-    parameters = json.loads(board.schema.metadata[b"parameters"])
-    models = board["model"].to_pylist()
-    varied = []
-    for name in parameters:
-        values = zip(models, board[name].to_pylist(), strict=True)
-        distinct = {(model, repr(value)) for model, value in values if value is not None}
-        if len(distinct) > len({model for model, _ in distinct}):
-            varied.append(name)
-    return varied
-
-
-def _settings(row: dict[str, Any], varied: list[str]) -> str:
-    def own(axis: str) -> list[str]:
-        names = (name for name in varied if name.startswith(f"{axis}.") and row[name] is not None)
-        short = {name: name.removeprefix(f"{axis}.").removeprefix(f"{row[axis]}.") for name in names}
-        return [
-            f"{label}={Path(row[name]).name if label == 'weights' else as_text(row[name])}"
-            for name, label in short.items()
-        ]
-
-    named = [axis for axis in ("backbone", "classifier") if row.get(axis) is not None]
-    others = [name.split(".")[0] for name in varied]
-    words = []
-    for axis in dict.fromkeys([*named, *others]):
-        if row[axis] not in (None, "none", []):
-            inner = f"({', '.join(own(axis))})" if own(axis) else ""
-            words.append(f"{axis}=" * (axis not in named) + as_text(row[axis]) + inner)
-    return " ".join(words) + " [predicts one class]" * row["one_class"]
-
-
-def _footnotes(folder: "RunFolder", shown: int, complete: int) -> list[str]:
-    facts = folder.facts
-    statuses = Counter(folder.table("trials", ["status"])["status"].to_pylist())
-    samples = folder.table("samples", ["label", "fold"]).to_pydict()
-    scored = Counter(
-        label for label, fold in zip(*samples.values(), strict=True) if fold is not None and fold >= 0
-    )
-    majority, size = scored.most_common(1)[0]
-    judged = f"{facts['positive']} is the positive class" if facts["positive"] else "macro averages"
-    return [
-        f"{shown:,} of {complete:,} complete trials; "
-        f"{statuses['pruned']:,} pruned, {statuses['failed']:,} failed.",
-        f"Scores pool {scored.total():,} held-out images ({facts['grouping']}); {judged}.",
-        f"Always answering {majority} gives an accuracy of {size / scored.total():.3f} and an AUC of 0.5.",
-    ]
+    folders = [RunFolder(run) for run in runs]
+    print_table(run_query(folders, sql), format)
+    for note in differences(folders):
+        print(printable(note), file=sys.stderr)
