@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
 from farm.report.results import Results
-from farm.report.wording import MISSING, bounded, listed, metric_name, model_name, score, sentence, span
+from farm.report.wording import MISSING, bounded, listed, model_name, score, sentence, span
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 
 CHANCE_AUC = 0.5
@@ -48,8 +48,10 @@ def estimate(results: Results, kind: str, metric: str) -> tuple[float | None, li
 
 def outcomes(results: Results) -> str:
     """`8 complete, 11 pruned and 1 failed`."""
-    sizes = results.statuses
-    return listed(f"{sizes[status]:,} {status}" for status in (COMPLETE, PRUNED, FAILED) if sizes[status])
+    sizes = {status: size for status in (COMPLETE, PRUNED, FAILED) if (size := results.statuses[status])}
+    if len(sizes) == 1:
+        return "all " * (len(results.trials) > 1) + next(iter(sizes))
+    return listed(f"{size:,} {status}" for status, size in sizes.items())
 
 
 def answer(results: Results) -> Answer:
@@ -90,7 +92,7 @@ def _cards(results: Results) -> Iterator[Card]:
     yield card("Held out, as ranked", "raw", f"On {counted(results.held_out, 'images')}.{picked}")
     meaning = sentence(summary["corrected_reason"] or UNFINISHED)
     if summary["corrected"]:
-        meaning = f"What picking the best is worth on images that had no say in it: {corrected_on(results)}."
+        meaning = f"With the luck of the pick taken out, from {corrected_on(results)}."
     yield card("Corrected for selection", "corrected", meaning)
     meaning = sentence(
         summary["test_reason"] or ("not scored" if results.sealed else "this run sealed no test set")
@@ -107,7 +109,8 @@ def corrected_on(results: Results) -> str:
     images = counted(results.summary["corrected_images"], "images")
     if folds == results.folds:
         return f"resamples of all {images}"
-    return f"resamples of the {images} in the {counted(folds, 'folds')} that pruning never saw"
+    where = "one fold" if folds == 1 else f"{folds} folds"
+    return f"resamples of the {images} in the {where} that pruning never saw"
 
 
 def _notes(results: Results, winner: Row) -> Iterator[str]:
@@ -139,6 +142,8 @@ def _notes(results: Results, winner: Row) -> Iterator[str]:
             f"Grouping: {results.facts['grouping']}. Different images of one unknown patient may lie on both "
             "sides of a split, which would make every score here too high."
         )
+    if failed := results.statuses[FAILED]:
+        yield f"{failed:,} of the {len(results.trials):,} trials failed. The reasons are under Searches."
     for name, reason in (summary["skipped_ensembles"] or {}).items():
         yield f"The ensemble “{name}” was not built: {reason}"
 
@@ -160,11 +165,9 @@ def _warnings(results: Results) -> Iterator[str]:
         interval = estimate(results, kind, "auc")[1]
         if interval and span(interval) and interval[0] <= CHANCE_AUC:
             yield (
-                f"The winner is not shown to beat chance: the interval of its {which} {metric_name('auc')}, "
+                f"The winner is not shown to beat chance: the interval of its {which} AUC, "
                 f"{span(interval)}, does not lie above {CHANCE_AUC}."
             )
             break
     if (looks := summary["test_looks"] or 0) > 1:
         yield f"The test set has been looked at {looks} times. Any choice made after a look biases its score."
-    if results.statuses[FAILED] and results.winner:
-        yield f"{results.statuses[FAILED]:,} of {len(results.trials):,} trials failed. See Searches for why."

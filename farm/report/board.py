@@ -1,18 +1,17 @@
 """The leaderboard, packed for the page's script."""
 
 import json
-from pathlib import PurePath
 from typing import Any
 
 from farm.analysis.configurations import as_word
 from farm.analysis.metrics import REPORTED
 from farm.report.results import Results
-from farm.report.wording import known, visible
+from farm.report.wording import known, setting, visible
 
 _NAMES = {"rank": "Rank", "trial_id": "Trial", "search": "Search", "configuration": "Configuration"}
 _FLAGS = ("tied_with_best", "pareto", "one_class")
 _COSTS = {
-    "training_seconds": "Training (s)",
+    "training_seconds": "Training, a fold (s)",
     "extraction_seconds": "Cold extraction (s)",
     "parameters": "Parameters",
     "latency_ms": "Latency (ms)",
@@ -40,10 +39,14 @@ def pack_board(results: Results) -> dict[str, Any] | None:
         if values.count(None) < len(values):
             columns.append({"name": name, "kind": kind} | _packed(values, name, kind))
             titles[name] = visible(title)
-    wanted = dict.fromkeys([metric, "auc", "accuracy", "sensitivity", "specificity", "f1", "latency_ms"])
+    shown = list(dict.fromkeys([metric, "auc", "accuracy", "sensitivity", "specificity"]))
+    # The table's last column is the reader's choice among the rest. The first is the default.
+    others = [column["name"] for column in columns if column["kind"] in ("score", "cost", "parameter")]
+    others.sort(key=lambda name: (name != "latency_ms", name != "f1", name in parameters))
     return {
         "metric": metric,
-        "shown": [name for name in wanted if name in titles],
+        "shown": [name for name in shown if name in titles],
+        "others": [name for name in others if name not in shown],
         "titles": titles,
         "columns": columns,
     }
@@ -65,6 +68,5 @@ def _shown(value: Any, name: str, kind: str) -> Any:
     if isinstance(value, float):
         return float(f"{value:.{3 if kind == 'cost' else 6}g}") if known(value) else None
     if isinstance(value, str):
-        # The folders above a weights file say nothing about the model, and may say who ran it.
-        return visible(PurePath(value).name if name.endswith(".weights") else value)
+        return visible(setting(name, value))
     return value

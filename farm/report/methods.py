@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from farm.analysis.configurations import describe
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
 from farm.report.answer import corrected_on, estimate, name_of
@@ -63,19 +64,20 @@ def _data(results: Results) -> Iterator[str]:
 
 
 def _searches(results: Results) -> Iterator[str]:
+    asha = "asynchronous successive halving (ASHA)"
     for search in results.searches:
         backbones = sorted(
             {trial.config["backbone"] for trial in search.trials if "backbone" in trial.config}
         )
         what = _MODELS.get(search.model, search.model).format(listed(backbones))
         how = f" {_SAMPLERS[search.sampler]}" if search.sampler in _SAMPLERS else ""
-        varying = f", varying {listed(axes)}" if (axes := _varied(search)) else ""
+        axes = dict.fromkeys(path.split(".")[0] for path in search.varied if path != "backbone")
+        varying = f", varying {listed(axes, 30)}" * bool(axes)
         yield f"Search “{search.name}” tried {what} in {counted(len(search.trials), 'trials')}{how}{varying}"
         ends = []
         if pruned := search.statuses[PRUNED]:
-            ends.append(
-                f"asynchronous successive halving (ASHA{_rule(search)}) stopped {pruned:,} of them early"
-            )
+            ends.append(f"{asha} stopped {pruned:,} of them early{_rule(search)}")
+            asha = "ASHA"
         if failed := search.statuses[FAILED]:
             ends.append(f"{failed:,}{' of them' * (not ends)} failed")
         if ends:
@@ -89,24 +91,14 @@ def _searches(results: Results) -> Iterator[str]:
             yield f"{name_of(row)} averaged stored predictions; {how}"
 
 
-def _varied(search: Search) -> list[str]:
-    first: dict[str, object] = {}
-    paths = {
-        path
-        for t in search.trials
-        for path, value in t.config.items()
-        if first.setdefault(path, value) != value
-    }
-    return sorted({path.split(".")[0] for path in paths} - {"backbone"})
-
-
 def _rule(search: Search) -> str:
     """ASHA's settings, if one set of them stopped all the pruned trials."""
     rules = {trial.scheduler for trial in search.trials if trial.status == PRUNED}
     if len(rules) > 1:
         return ""
     rule = json.loads(rules.pop())
-    return f"; first rung at {search.unit} {rule['grace']}, reduction factor {rule['reduction']}"
+    grace = counted(rule["grace"], f"{search.unit}s")
+    return f" (first rung after {grace}, reduction factor {rule['reduction']})"
 
 
 def _scoring(results: Results) -> Iterator[str]:
@@ -137,6 +129,9 @@ def _selection(results: Results) -> Iterator[str]:
         return bounded(*estimate(results, kind, results.metric), "95% interval ")
 
     yield f"The best was {name_of(winner)}, with a held-out {name} of {stated('raw')}"
+    if trial := next((trial for trial in results.trials if trial.id == winner["trial_id"]), None):
+        settings = {**winner, "config": trial.config}
+        yield f"Its full settings were: {describe(settings, [*sorted(trial.config), 'epochs', 'seed'])}"
     if summary["corrected"]:
         yield (
             "Corrected for selection by bootstrap bias-corrected cross-validation "

@@ -20,7 +20,7 @@ from farm.report.answer import answer, name_of, outcomes
 from farm.report.board import pack_board
 from farm.report.figures.backbones import heat_maps, metrics_by_backbone
 from farm.report.figures.cost import score_against_cost
-from farm.report.figures.importance import FEWEST_TRIALS, importance
+from farm.report.figures.importance import importance
 from farm.report.figures.intervals import best_of_each_search
 from farm.report.figures.learning import learning_curves
 from farm.report.figures.progress import progress
@@ -95,12 +95,13 @@ def _content(
         "leaders": named(best_of_each_search(results)),
         "backbones": named([*heat_maps(results), *metrics_by_backbone(results)]),
         "importance": named(importance(results)),
-        "fewest_trials": FEWEST_TRIALS,
+        "tried": tables.tried(results),
         "searches": [tables.searches(results), tables.failures(results)],
         "progress": named(progress(results)),
         "learning": [(each, named(learning_curves(results, each))) for each in _networks(results, row)],
         "subject": subject and replace(subject, figures=named(subject.figures)),
         "costs": named(score_against_cost(results)),
+        "front": tables.pareto_front(results),
         "split": tables.split(results),
         "methods": methods(results),
     }
@@ -124,8 +125,6 @@ def _render(content: dict[str, Any]) -> str:
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

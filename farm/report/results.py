@@ -21,6 +21,10 @@ from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 FEATURES = "features"
 
 
+def hashable(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
+
+
 @dataclass(frozen=True)
 class Trial:
     id: str
@@ -58,6 +62,15 @@ class Search:
     @cached_property
     def scored(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.status != FAILED and trial.steps]
+
+    @cached_property
+    def varied(self) -> dict[str, list[Any]]:
+        """The distinct values of each parameter that has several."""
+        values: dict[str, dict[Any, Any]] = defaultdict(dict)
+        for trial in self.trials:
+            for path, value in trial.config.items():
+                values[path][hashable(value)] = value
+        return {path: list(seen.values()) for path, seen in sorted(values.items()) if len(seen) > 1}
 
     def like_for_like(self) -> tuple[list[float], str]:
         """A score for each of `scored` that all earned on the same images, and where they earned it."""

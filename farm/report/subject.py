@@ -33,6 +33,7 @@ class Subject:
     row: Row
     name: str
     figures: list[Figure]
+    by_fold: tables.Table | None
     tables: list[tables.Table]
     wrong: int
     mistakes: list[Mistake]
@@ -42,18 +43,16 @@ def examine(results: Results, row: Row, *, images: bool, data: Path | None) -> S
     folder, trial_id, classes = results.folder, row["trial_id"], results.classes
     sample_ids, labels, probabilities = details.held_out(folder, trial_id)
     by_class = details.per_class(folder, trial_id).to_pylist()
-    by_fold = details.per_fold(folder, trial_id).to_pylist() if results.folds > 1 else []
     positive = classes.index(results.facts["positive"]) if results.facts["positive"] else None
     figures = [
         *predictions.curves(labels, probabilities, by_class, positive),
         predictions.calibration(labels, probabilities, positive, row),
         predictions.confusion_matrix(details.confusion(folder, trial_id), classes),
     ]
-    small = [
-        tables.per_fold(results, by_fold, row),
-        tables.per_class(results, by_class),
-        tables.members(results, row),
-    ]
+    by_fold = None
+    if results.folds > 1:
+        by_fold = tables.per_fold(results, details.per_fold(folder, trial_id).to_pylist())
+    small = [tables.per_class(results, by_class), tables.members(results, row)]
     wrong = np.flatnonzero(probabilities.argmax(1) != labels)
     worst = wrong[np.argsort(-probabilities[wrong].max(1), kind="stable")[:MISTAKES_SHOWN]]
     mistakes = _mistakes(results, sample_ids[worst].tolist(), probabilities[worst])
@@ -62,7 +61,7 @@ def examine(results: Results, row: Row, *, images: bool, data: Path | None) -> S
 
         urls = thumbnails(results, [mistake.sample for mistake in mistakes], data)
         mistakes = [replace(mistake, image=url) for mistake, url in zip(mistakes, urls, strict=True)]
-    return Subject(row, name_of(row), figures, small, len(wrong), mistakes)
+    return Subject(row, name_of(row), figures, by_fold, small, len(wrong), mistakes)
 
 
 def _mistakes(results: Results, sample_ids: list[int], probabilities: np.ndarray) -> list[Mistake]:

@@ -4,11 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any
 
 from farm.analysis.metrics import REPORTED
-from farm.report.answer import estimate
+from farm.report.answer import estimate, name_of
 from farm.report.results import Results
-from farm.report.wording import MISSING, bounded, duration, model_name, score
+from farm.report.wording import MISSING, bounded, duration, listed, model_name, score, setting
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 
 MOST_ROWS = 50
@@ -52,6 +54,23 @@ def searches(results: Results) -> Table:
     return Table("", [*headers, f"Best {results.metric_name}", "Summed trial time"], rows, 3)
 
 
+def tried(results: Results) -> Table:
+    rows = [
+        [search.name, path, _values(path, values)]
+        for search in results.searches
+        for path, values in search.varied.items()
+    ]
+    return Table("", ["Search", "Parameter", "Values tried"], rows, 3)
+
+
+def _values(path: str, values: list[Any]) -> str:
+    if all(isinstance(value, int | float) for value in values):
+        values = sorted(values)
+        if len(values) > 8:
+            return f"{len(values):,} values from {setting(path, values[0])} to {setting(path, values[-1])}"
+    return listed((setting(path, value) for value in values), MOST_ROWS)
+
+
 def failures(results: Results) -> Table:
     causes = Counter((trial.search, trial.error or "") for trial in results.trials if trial.status == FAILED)
     rows = [[*cause, f"{size:,}"] for cause, size in causes.most_common(10)]
@@ -73,15 +92,13 @@ def per_class(results: Results, rows: Sequence[Row]) -> Table:
     return Table("By class", ["Class", "Images", *map(results.title_of, metrics)], cells, note=note)
 
 
-def per_fold(results: Results, rows: Sequence[Row], subject: Row) -> Table:
+def per_fold(results: Results, rows: Sequence[Row]) -> Table:
     metrics = list(dict.fromkeys([results.metric, "auc", "accuracy", "sensitivity", "specificity"]))
     cells = [[str(row["fold"]), f"{row['images']:,}", *(score(row[m]) for m in metrics)] for row in rows]
-    for title, suffix in (("Mean", "fold_mean"), ("Deviation", "fold_std")):
-        if subject[f"auc_{suffix}"] is not None:
-            cells.append([title, "", *(score(subject[f"{m}_{suffix}"]) for m in metrics)])
-    return Table(
-        "By fold", ["Fold", "Images", *map(results.title_of, metrics)], cells if len(rows) > 1 else []
-    )
+    for title, summarise in (("Mean", fmean), ("Standard deviation", stdev)):
+        columns = ([row[metric] for row in rows] for metric in metrics)
+        cells.append([title, "", *(score(None if None in each else summarise(each)) for each in columns)])
+    return Table("By fold", ["Fold", "Images", *map(results.title_of, metrics)], cells)
 
 
 def members(results: Results, subject: Row) -> Table:
@@ -102,6 +119,16 @@ def members(results: Results, subject: Row) -> Table:
     return Table(
         "Members", ["Configuration", "Search", "Rank", results.metric_title, "Weight"], rows, 2, note
     )
+
+
+def pareto_front(results: Results) -> Table:
+    front = [results.row(index) for index, flag in enumerate(results.column("pareto")) if flag]
+    rows = [
+        [name_of(row), f"{row['rank']:,}", score(row[results.metric]), f"{row['latency_ms']:,.1f}"]
+        for row in front[:10]
+    ]
+    note = f"The best 10 of {len(front):,}." * (len(front) > 10)
+    return Table("The Pareto front for latency", ["Row", "Rank", results.metric_title, "ms"], rows, note=note)
 
 
 def split(results: Results) -> Table:

@@ -3,6 +3,10 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from farm.analysis.configurations import as_word
 
 MISSING = "\N{EN DASH}"
 
@@ -68,6 +72,11 @@ def listed(items: Iterable[str], most: int = 12) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
     return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+
+
+def setting(path: str, value: Any) -> str:
+    """The folders above a weights file say nothing about the model, and may say who ran it."""
+    return PurePath(value).name if path.endswith(".weights") else as_word(value)
 
 
 def duration(seconds: float) -> str:

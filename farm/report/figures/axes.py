@@ -11,6 +11,7 @@ from farm.report.wording import known
 
 # Three plots of this width fill the page, and one fills a phone or a journal's column.
 WIDTH, HEIGHT = 344, 280
+LEAST_SPAN = 0.02  # of an axis, so that a trifling gap does not fill the plot
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ def linear(values: Iterable[float | None], most: int = 5, ceiling: float = math.
     """Round limits around the values, with at most about `most` steps between them."""
     finite = [value for value in values if value is not None and known(value)] or [0, 1]
     low, high = min(finite), max(finite)
-    if high - low < 0.004:
-        low, high = low - 0.01 * (low >= 0.01), min(ceiling, high + 0.01)
+    if (lacking := LEAST_SPAN - (high - low)) > 0:
+        high = min(ceiling, max(high + lacking / 2, LEAST_SPAN if low >= 0 else high))
+        low = high - LEAST_SPAN
     step = _step((high - low) / most)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     digits = max(0, -math.floor(math.log10(step) + 1e-9))
@@ -58,7 +60,7 @@ def counting(last: int) -> Scale:
 
 
 def logarithmic(values: Sequence[float]) -> Scale:
-    low, high = min(values) / 1.3, max(values) * 1.3
+    low, high = min(values) / 1.5, max(values) * 1.5
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for multiples in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 4, 5, 6, 8)):
         marks = [each * 10.0**power for power in powers for each in multiples]

@@ -11,35 +11,40 @@ from farm.report.figures.intervals import Estimate, Line, interval_panels
 from farm.report.figures.svg import FAINT, GRID, MUTED, VERMILION, Figure, shade, tag, text, widest
 from farm.report.results import FEATURES, Results, Trial
 from farm.report.wording import model_name, score
-from farm.store.schema import PRUNED
+from farm.store.schema import FAILED, PRUNED
 
 MOST_LINES, MOST_CLASSIFIERS = 40, 20
 CELL_HEIGHT = 30
+LEAST_SPAN = 0.05  # of the colours, so that a trifling gap does not run from lightest to darkest
 
 Cells = dict[tuple[str, str], list[Trial]]
 
 
 def heat_maps(results: Results) -> Iterator[Figure]:
-    by_model: dict[str, Cells] = defaultdict(lambda: defaultdict(list))
-    for trial in results.trials:
-        if "backbone" in trial.config and "classifier" in trial.config:
-            by_model[trial.model][trial.config["backbone"], trial.config["classifier"]].append(trial)
-    for model, cells in by_model.items():
-        if len(cells) < 2:
-            continue
-        title = f"Backbone × classifier, {model_name(model)}"
-        pruned = any(trial.status == PRUNED for trials in cells.values() for trial in trials)
+    paired = [trial for trial in results.trials if {"backbone", "classifier"} <= trial.config.keys()]
+    if len(cells := _cells(paired)) > 1:
         caption = f"The best pooled {results.metric_name} among each pair's complete trials."
-        if pruned:
-            caption += " A pair whose trials were all stopped early has no such score, and reads “pruned”."
-        yield _heat_map(f"heat-map-{model}", title, caption, cells, lambda trial: trial.score, results)
-        if pruned and model == FEATURES and results.folds > 1:
-            caption = (
-                f"The best {results.metric_name} of each pair on the first fold, which pruned ones ran too. "
-                f"It rests on {counted(results.sizes[0], 'images')}, so it is noisier than a pooled score."
-            )
-            title = f"{title}: first fold only"
-            yield _heat_map("heat-map-first-fold", title, caption, cells, _first_step, results)
+        if any({trial.status for trial in trials} <= {PRUNED, FAILED} for trials in cells.values()):
+            caption += " A pair with none has no such score, and says why."
+        yield _heat_map(
+            "heat-map", "Backbone × classifier", caption, cells, lambda trial: trial.score, results
+        )
+    frozen = [trial for trial in paired if trial.model == FEATURES]
+    if any(trial.status == PRUNED for trial in frozen) and len(cells := _cells(frozen)) > 1:
+        caption = (
+            f"Frozen features only: each pair's best {results.metric_name} on the fold that pruned "
+            f"trials ran too. With {results.sizes[0]:,} images, it is noisier than a pooled score."
+        )
+        title = "Backbone × classifier, on the first fold"
+        yield _heat_map("heat-map-first-fold", title, caption, cells, _first_step, results)
+
+
+def _cells(trials: list[Trial]) -> Cells:
+    cells = defaultdict(list)
+    for trial in trials:
+        kind = f", {model_name(trial.model)}" * (trial.model != FEATURES)
+        cells[trial.config["backbone"] + kind, trial.config["classifier"]].append(trial)
+    return cells
 
 
 def _first_step(trial: Trial) -> float | None:
@@ -68,11 +73,15 @@ def _heat_map(
             " Pairs differ in their number of trials, and more trials give more chances of a high score."
         )
 
-    left, longest = widest(backbones, 260) + 14, widest(classifiers, 130)
+    if len(cells) < len(backbones) * len(classifiers):
+        caption += " Blank pairs were not tried."
+
+    left, longest = widest(backbones, 280) + 14, widest(classifiers, 130)
     upright = len(classifiers) * (longest + 10) <= 1040 - left
     width = max(64, longest + 10) if upright else 54
     top = 26 if upright else round(longest * 0.65) + 22
-    low, high = min(values.values(), default=0), max(values.values(), default=1)
+    high = max(values.values(), default=1)
+    low = min([high - LEAST_SPAN, *values.values()])
     parts = []
     for column, classifier in enumerate(classifiers):
         x = left + (column + 0.5) * width
@@ -81,29 +90,33 @@ def _heat_map(
         )
     for line, backbone in enumerate(backbones):
         y = top + line * CELL_HEIGHT
-        parts.append(text(left - 8, y + CELL_HEIGHT / 2, backbone, "end", room=260))
+        parts.append(text(left - 8, y + CELL_HEIGHT / 2, backbone, "end", room=280))
         for column, classifier in enumerate(classifiers):
             if trials := cells.get((backbone, classifier)):
                 value = values.get((backbone, classifier))
-                share = 0 if value is None else (value - low) / (high - low) if high > low else 0.5
+                share = 0 if value is None else (value - low) / (high - low)
                 parts.append(_cell(left + column * width, y, width, trials, value, share))
     bottom = top + len(backbones) * CELL_HEIGHT
-    if high > low and values:
+    if values:
         parts += _colour_bar(left, bottom + 12, low, high, results.metric_title)
     right = left + max(len(classifiers) * width + (8 if upright else 80), 210)
     return Figure(name, title, caption, right, bottom + 34, parts)
 
 
 def _best_first(cells: Cells, side: int) -> list[str]:
-    """The same order in every map of these cells, so that they can be read against each other."""
     best: dict[str, tuple[float, float]] = defaultdict(lambda: (-1, -1))
     for key, trials in cells.items():
         best[key[side]] = max(best[key[side]], *((t.score or -1, _first_step(t) or -1) for t in trials))
     return sorted(best, key=best.__getitem__, reverse=True)
 
 
+def _tint(share: float) -> tuple[str, str]:
+    """Most of the contrast goes to the high scores, which a few very poor ones would otherwise flatten."""
+    return shade(share**2)
+
+
 def _cell(x: float, y: float, width: float, trials: list[Trial], value: float | None, share: float) -> Markup:
-    (fill, ink), words, edge = shade(share), score(value), None
+    (fill, ink), words, edge = _tint(share), score(value), None
     if value is None:
         fill, edge = svg.WHITE, GRID
         words, ink = ("pruned", MUTED) if any(t.status == PRUNED for t in trials) else ("failed", VERMILION)
@@ -120,7 +133,7 @@ def _colour_bar(x: float, y: float, low: float, high: float, label: str) -> Iter
     yield text(x - 8, y + 5, label, "end", size=11, fill=MUTED, room=x - 8)
     yield text(x, y + 5, score(low), size=11, fill=MUTED)
     for step in range(20):
-        yield tag("rect", x=x + 34 + 6 * step, y=y, width=6.5, height=10, fill=shade(step / 19)[0])
+        yield tag("rect", x=x + 34 + 6 * step, y=y, width=6.5, height=10, fill=_tint(step / 19)[0])
     yield tag("rect", x=x + 34, y=y, width=120.5, height=10, fill="none", stroke=FAINT, stroke_width=0.5)
     yield text(x + 161, y + 5, score(high), size=11, fill=MUTED)
 
@@ -145,4 +158,4 @@ def metrics_by_backbone(results: Results) -> Iterator[Figure]:
     if len(tried) > MOST_LINES:
         caption += f" The best {MOST_LINES} of {len(tried):,} are shown."
     titles = [results.title_of(metric) for metric in metrics]
-    yield Figure("metrics-by-backbone", "Metrics by backbone", caption, *interval_panels(lines, titles, 156))
+    yield Figure("metrics-by-backbone", "Metrics by backbone", caption, *interval_panels(lines, titles, 164))

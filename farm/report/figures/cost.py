@@ -12,10 +12,10 @@ from farm.report.wording import known, model_name, score
 
 # The leaderboard's column, the figure's title, and the axis.
 COSTS = (
-    ("training_seconds", "training time", "Training time (s)"),
-    ("extraction_seconds", "extraction time", "Cold extraction time (s)"),
-    ("latency_ms", "latency", "Latency (ms)"),
-    ("parameters", "size", "Parameters"),
+    ("training_seconds", "training time", "Seconds to train one fold"),
+    ("extraction_seconds", "extraction time", "Seconds to extract all features"),
+    ("latency_ms", "latency", "Milliseconds an image"),
+    ("parameters", "size", "Parameters of the network"),
 )
 
 
@@ -29,7 +29,7 @@ def score_against_cost(results: Results) -> Iterator[Figure]:
         if len({cost for cost, _ in points}) < 2:
             continue
         x, y = logarithmic([cost for cost, _ in points]), scores(value for _, value in points)
-        plot = Plot(x, y, f"{axis}, log scale", results.metric_title)
+        plot = Plot(x, y, f"{axis} (log scale)", results.metric_title)
         placed, by_model = plot.at(points), defaultdict(list)
         for row, place in zip(rows, placed, strict=True):
             by_model[models[row]].append(place)

@@ -48,7 +48,7 @@ def interval_panels(
         shown = {index: each.estimates[panel] for index, each in enumerate(lines) if each.estimates}
         start = left + panel * width
         values = (value for each in shown.values() for value in (each.value, each.low, each.high))
-        x = scores(values, width // 70).onto(start, start + width - 58)
+        x = scores(values, width // 60).onto(start, start + width - 66)
         parts += [text(start, 12, title, bold=True, room=width - 16), vertical_grid(x, top, bottom)]
         for index, each in shown.items():
             y = top + (index + 0.5) * pitch
@@ -65,7 +65,7 @@ def interval_panels(
                 text(left - 20, y + 7, each_line.detail, "end", room=LABEL_ROOM, size=11, fill=MUTED)
             )
         if not each_line.estimates:
-            parts.append(text(left + 5, y, "no complete trial", size=11, fill=MUTED))
+            parts.append(text(left + 5, y, "no trial complete", size=11, fill=MUTED))
     return left + width * len(titles), bottom + 24, parts
 
 

@@ -100,10 +100,12 @@ def calibration(labels: np.ndarray, probabilities: np.ndarray, positive: int | N
         bins = reliability(labels == positive, probabilities[:, positive])
         plot = _unit_square("Predicted probability of positive", "Share that is positive")
     points = plot.at((stated, observed) for stated, observed, _ in bins)
-    plot.add(lines([plot.at([(0, 0), (1, 1)])], FAINT, dash=CHANCE), lines([points], BLUE, 1.2))
+    plot.add(lines([plot.at([(0, 0), (1, 1)])], FAINT, dash=CHANCE), lines([points], BLUE, 1, opacity=0.4))
     largest = max(size for *_, size in bins)
     for place, (*_, size) in zip(points, bins, strict=True):
-        plot.add(dot(*place, BLUE, 9 * (size / largest) ** 0.5, tip=f"{size:,} of {len(labels):,} images"))
+        plot.add(
+            dot(*place, BLUE, 1 + 8 * (size / largest) ** 0.5, tip=f"{size:,} of {len(labels):,} images")
+        )
     caption = f"{BINS} bins of equal width; larger dots hold more images."
     if row["brier"] is not None:
         caption += f" The Brier score is {score(row['brier'])}."

@@ -8,7 +8,7 @@ from farm.data.listing import counted
 from farm.report.figures.axes import Plot, counting, scores
 from farm.report.figures.svg import BLUE, FAINT, INK, VERMILION, Figure, cloud, crosses, lines, swatch
 from farm.report.results import FEATURES, Results, Search
-from farm.report.wording import capital, listed
+from farm.report.wording import listed
 from farm.store.schema import COMPLETE, PRUNED
 
 MOST_PATHS = 150
@@ -16,7 +16,7 @@ MOST_PATHS = 150
 
 def progress(results: Results) -> Iterator[Figure]:
     for search in results.searches:
-        if search.statuses[COMPLETE] and len(search.trials) > 1:
+        if search.statuses[COMPLETE] and len(search.trials) > 2:
             yield _best_so_far(search, results)
         if search.statuses[PRUNED]:
             yield _pruning(search, results)
@@ -65,9 +65,11 @@ def _pruning(search: Search, results: Results) -> Figure:
         cloud((path[-1] for path in kept), BLUE, 4),
         crosses((path[-1] for path in stopped), VERMILION),
     )
-    when = listed((f"{size:,} after {search.unit} {step}" for step, size in sorted(stops.items())), 6)
+    when = listed(
+        (f"{size:,} after {counted(step, search.unit + 's')}" for step, size in sorted(stops.items())), 6
+    )
     caption = f"Of {counted(len(search.trials), 'trials')}, ASHA stopped {when}."
     if len(shown) < len(search.scored):
         caption += f" An even sample of {len(shown)} trials is drawn."
     key = [(swatch(BLUE), "ran to the end"), (crosses([(0, 0)], VERMILION), "stopped here")]
-    return plot.figure(f"pruning-{search.name}", f"Pruning: {search.name}", capital(caption), key)
+    return plot.figure(f"pruning-{search.name}", f"Pruning: {search.name}", caption, key)

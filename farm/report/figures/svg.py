@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 from markupsafe import Markup, escape
 
 from farm.report.wording import visible
@@ -21,7 +22,7 @@ COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
 DASHES = (None, "6 3", "2 2.5", "8 3 2 3")
 FONT_SIZE = 12
 
-_LIGHT, _DARK = (240, 246, 252), (8, 64, 129)
+_RAMP = (240, 247, 252), (80, 160, 214), (6, 58, 122)
 _NARROW, _WIDE = frozenset("fijlrtI.,:;'|()[]/ -"), frozenset("mwMW@%")
 
 
@@ -159,8 +160,8 @@ def crosses(points: Iterable[tuple[float, float]], colour: str) -> Markup:
 
 def shade(share: float) -> tuple[str, str]:
     """A blue that darkens from 0 to 1, and the colour that can be read on it."""
-    channels = (round(light + (dark - light) * share) for light, dark in zip(_LIGHT, _DARK, strict=True))
-    return "#" + bytes(channels).hex(), WHITE if share > 0.66 else "#000000"
+    channels = (round(np.interp(share, (0, 0.55, 1), stops)) for stops in zip(*_RAMP, strict=True))
+    return "#" + bytes(channels).hex(), WHITE if share > 0.72 else "#000000"
 
 
 def legend(x: float, y: float, room: float, entries: Iterable[tuple[Markup, str]]) -> tuple[Markup, int]:

@@ -20,8 +20,9 @@
   function written(name, row) {
     const found = value(name, row);
     if (found === null) return "–";
-    if (typeof found !== "number") return String(found);
-    return ["score", "bound"].includes(columns.get(name).kind) ? found.toFixed(3) : found.toLocaleString("en", { maximumFractionDigits: 20 });
+    const { kind } = columns.get(name);
+    if (kind === "score" || kind === "bound") return found.toFixed(3);
+    return kind === "parameter" ? String(found) : found.toLocaleString("en", { maximumFractionDigits: 20 });
   }
 
   function interval(name, row) {
@@ -41,11 +42,16 @@
     const names = ["trial_id", "search", "configuration"];
     const parameters = packed.filter((column) => column.kind === "parameter").map((column) => column.name);
     const settings = parameters.filter((name) => value(name, row) !== null).map((name) => `${name}=${value(name, row)}`);
-    return [...names.map((name) => value(name, row)), ...settings].join(" ").toLowerCase();
+    return [...names.map((name) => value(name, row)), ...settings, ""].join(" ").toLowerCase();
   }
 
   function select() {
-    const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
+    const [last, other] = [byId("chosen"), byId("other").value];
+    if (state.column === last.dataset.column) state.column = other;
+    last.dataset.column = other;
+    last.firstChild.textContent = titles[other];
+    // parameter=value must match whole, or C=0.1 would also find C=0.15.
+    const words = (byId("filter").value.toLowerCase().match(/\S+/g) ?? []).map((word) => word.replace(/=.+/, "$& "));
     if (words.length) haystack ??= Array.from({ length: size }, (_, row) => searchable(row));
     const search = byId("search").selectedIndex ? byId("search").value : null;
     const flags = [...document.querySelectorAll("[data-flag]:checked")].map((box) => box.dataset.flag);
@@ -84,11 +90,12 @@
     const opener = element("button", "", written("rank", row));
     opener.ariaExpanded = "false";
     const words = element("td", "configuration", written("configuration", row));
-    if (value("tied_with_best", row)) words.append(" ", element("span", "badge", row ? "tied" : "best"));
-    if (value("pareto", row)) words.append(" ", element("span", "badge", "Pareto"));
+    const badges = element("td", "badges");
+    if (value("tied_with_best", row)) badges.append(element("span", "badge", row ? "tied" : "best"));
+    if (value("pareto", row)) badges.append(" ", element("span", "badge", "Pareto"));
     if (value("one_class", row)) words.append(" ", element("span", "badge alarm", "predicts one class"));
-    const cells = [element("td", "number", opener), words, element("td", "search", written("search", row))];
-    for (const name of shown) {
+    const cells = [element("td", "number", opener), words, badges, element("td", "search", written("search", row))];
+    for (const name of [...shown, byId("other").value]) {
       cells.push(element("td", "number", written(name, row)));
       if (name === metric && columns.has(`${metric}_low`)) {
         const bounds = interval(name, row);
@@ -109,10 +116,13 @@
   function draw() {
     const first = state.page * PAGE;
     const rows = state.rows.slice(first, first + PAGE);
-    const ends = rows.flatMap((row) => ["_low", "", "_high"].map((end) => value(metric + end, row))).filter((end) => end !== null);
+    const ends = rows
+      .flatMap((row) => ["_low", "", "_high"].map((end) => value(metric + end, row)))
+      .filter((end) => end !== null);
     byId("board").tBodies[0].replaceChildren(...rows.map((row) => entry(row, Math.min(...ends), Math.max(...ends))));
     const [from, to, matching, all] = [first + 1, first + rows.length, state.rows.length, size].map((n) => n.toLocaleString("en"));
-    byId("position").value = rows.length ? `Rows ${from}–${to} of ${matching}${matching === all ? "" : ` that match, among ${all}`}` : "No row matches";
+    const among = matching === all ? "" : ` that match, among ${all}`;
+    byId("position").value = rows.length ? `Rows ${from}–${to} of ${matching}${among}` : "No row matches";
     byId("previous").disabled = !first;
     byId("next").disabled = first + PAGE >= state.rows.length;
     for (const header of document.querySelectorAll("th[data-column]")) {
