@@ -6,15 +6,31 @@ from typing import TYPE_CHECKING, Any
 from farm.errors import FarmError
 
 if TYPE_CHECKING:
-    from farm.api import leaderboard, plan, query, sweep
-    from farm.run import Run, load_run
+    from farm.api import plan, sweep, test
+    from farm.data.audit import audit
+    from farm.data.starter import init
+    from farm.run import Run, compare, leaderboard, load_run, query
 
-__all__ = ["FarmError", "Run", "leaderboard", "load_run", "plan", "query", "sweep"]
+__all__ = [
+    "FarmError",
+    "Run",
+    "audit",
+    "compare",
+    "init",
+    "leaderboard",
+    "load_run",
+    "plan",
+    "query",
+    "sweep",
+    "test",
+]
 
 # Imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "farm.api": ("leaderboard", "plan", "query", "sweep"),
-    "farm.run": ("Run", "load_run"),
+    "farm.api": ("plan", "sweep", "test"),
+    "farm.data.audit": ("audit",),
+    "farm.data.starter": ("init",),
+    "farm.run": ("Run", "compare", "leaderboard", "load_run", "query"),
 }
 
 

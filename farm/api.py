@@ -1,9 +1,11 @@
-"""The Python twins of the commands."""
+"""The Python twins of the commands that train."""
 
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from farm.search.status import SweepProgress
 from farm.spec.loading import Overrides, PathLike, load_spec
 
 if TYPE_CHECKING:
@@ -42,26 +44,50 @@ def sweep(
         quiet: Show no progress.
     """
     loaded = load_spec(spec, data, overrides)
-    from farm.display import Display
-    from farm.run import load_run
-    from farm.search.status import SweepProgress
     from farm.search.sweep import run_sweep
 
     folder = Path(out or Path("runs") / loaded.name).expanduser()
-    with nullcontext(SweepProgress()) if quiet else Display() as progress:
+    with _progress(quiet) as progress:
         run_sweep(loaded, folder, progress, address=address, retry_failed=retry_failed)
-    return load_run(folder)
+    return _reported(folder)
 
 
-def leaderboard(run: PathLike, *, top: int | None = None) -> "pd.DataFrame":
-    """The complete trials of a run, best first."""
+def test(
+    run: PathLike,
+    trials: Sequence[str] = (),
+    *,
+    data: PathLike | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> "pd.DataFrame":
+    """Score rows of the leaderboard, or the winner, on the sealed test set. Each is one counted look.
+
+    Returns every look that the run has taken, these last.
+    """
+    from farm.analysis.sealed import test_scores
+    from farm.search.testing import take_looks
+
+    folder = Path(run).expanduser()
+    with _progress(quiet) as progress:
+        take_looks(
+            folder, [trials] if isinstance(trials, str) else trials, progress, data=data, address=address
+        )
+    return test_scores(_reported(folder).folder).to_pandas()
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it wherever it is imported
+
+
+def _progress(quiet: bool) -> AbstractContextManager[SweepProgress]:
+    from farm.display import Display
+
+    return nullcontext(SweepProgress()) if quiet else Display()
+
+
+def _reported(folder: Path) -> "Run":
+    from farm.report import write_report
     from farm.run import load_run
 
-    return load_run(run).leaderboard.iloc[:top]
-
-
-def query(run: PathLike, sql: str) -> "pd.DataFrame":
-    """Run DuckDB SQL over `leaderboard`, `trials`, `curves`, `predictions` and `samples`."""
-    from farm.run import load_run
-
-    return load_run(run).query(sql)
+    run = load_run(folder)
+    write_report(run.folder)
+    return run

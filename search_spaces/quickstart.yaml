@@ -30,3 +30,5 @@ searches:
       schedule: cosine
       augmentation: [mirror, ultrasound]
       attention: [none, cbam]
+ensembles:
+  blend: {method: top, size: 3}

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.making import draw_images, save_weights
+
 settings.register_profile("farm", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("farm")
 
@@ -27,3 +29,20 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_data():
     return Path(os.environ["FARM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """Random weights for timm's tiny `test_resnet`, so that no test needs a download."""
+    return save_weights("test_resnet", tmp_path_factory.mktemp("weights") / "tiny.safetensors")
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    return draw_images(tmp_path_factory.mktemp("data") / "images")
+
+
+@pytest.fixture(scope="session")
+def space(weights):
+    """The backbone of most tests' searches."""
+    return {"backbone": {"test_resnet": {"weights": str(weights)}}, "image_size": 32}

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from farm.cli import parts, results, sweep
+from farm.cli import compare, data, parts, report, results, sweep, test
 from farm.errors import FarmError
 
 app = typer.Typer(
@@ -17,7 +17,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (sweep.sweep, results.leaderboard, results.query, parts.parts):
+for command in (
+    data.init,
+    data.audit,
+    sweep.sweep,
+    results.leaderboard,
+    results.show,
+    results.query,
+    compare.compare,
+    test.test,
+    report.report,
+    parts.parts,
+    data.cache,
+):
     app.command()(command)
 
 

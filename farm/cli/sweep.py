@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from farm.cli.formats import Format, print_rows
-from farm.cli.results import print_leaderboard
+from farm.cli.standings import print_leaderboard
 
 if TYPE_CHECKING:
     from farm.search.plan import Plan, SearchPlan
@@ -51,7 +51,7 @@ def sweep(
         raise typer.Exit(130) from None
     print(file=sys.stderr)
     print_leaderboard(run.folder, ROWS_AT_THE_END, Format.table)
-    print(f"The run is in {run.path}.", file=sys.stderr)
+    print(f"Report: {run.path / 'report.html'}", file=sys.stderr)
 
 
 def _print_plan(plan: "Plan") -> None:

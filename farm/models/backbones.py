@@ -62,6 +62,10 @@ def load_backbone(backbone: Backbone, weights: Path) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
 def module_stages(model: nn.Module) -> dict[str, int]:
     """Number each module by its stage, from 0 at the input.
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import cache as memoize
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from farm.cache import Cache, digest, file_digest
 from farm.errors import FarmError, unknown
@@ -28,6 +29,10 @@ class Backbone:
     hub_id: str | None
     hub_file: str | None
 
+    @classmethod
+    def from_json(cls, facts: dict[str, Any]) -> "Backbone":
+        return cls(**facts | {"mean": tuple(facts["mean"]), "std": tuple(facts["std"])})
+
     @property
     def architecture(self) -> str:
         return self.name.split(".")[0]
@@ -47,8 +52,7 @@ def describe(name: str, size: int | None, cache: Cache) -> Backbone:
     """Look up a backbone at a size, or at its own. Raises `FarmError` if there is no such thing."""
     entry = f"backbones/{digest(_FACTS_VERSION, _timm_version(), name, size)}.json"
     if path := cache.find(entry):
-        facts = json.loads(path.read_bytes())
-        return Backbone(**facts | {"mean": tuple(facts["mean"]), "std": tuple(facts["std"])})
+        return Backbone.from_json(json.loads(path.read_bytes()))
     backbone = _inspect(name, size)
     with cache.writing(entry) as draft:
         draft.write_text(json.dumps(asdict(backbone)))
@@ -79,6 +83,21 @@ def pretrained_weights(backbone: Backbone) -> Path:
                 break
     reason = str(problem).strip().splitlines()[0].split(". ")[0]
     raise FarmError(f"cannot download the weights of {backbone.name} from huggingface.co ({reason}). {cure}")
+
+
+def as_safetensors(weights: Weights, cache: Cache) -> Path:
+    """The weights in a file that holds no pickle."""
+    if weights.path.suffix == ".safetensors":
+        return weights.path
+    entry = f"backbones/{weights.digest}.safetensors"
+    if not cache.find(entry):
+        import timm
+        from safetensors.torch import save_file
+
+        state = timm.models.load_state_dict(str(weights.path))
+        with cache.writing(entry) as draft:
+            save_file({name: tensor.contiguous().clone() for name, tensor in state.items()}, draft)
+    return cache.root / entry
 
 
 @memoize

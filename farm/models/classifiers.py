@@ -1,5 +1,6 @@
 """Fitting a row of the classifier table to features."""
 
+import timeit
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
@@ -33,6 +35,9 @@ class FittedClassifier:
         if self.prior_correction is not None:
             probabilities *= self.prior_correction
         return probabilities / probabilities.sum(1, keepdims=True)
+
+    def latency_ms(self, features: np.ndarray) -> float:
+        return 1000 * min(timeit.repeat(lambda: self.predict(features[:1]), number=1, repeat=2))
 
 
 def fit_classifier(
@@ -71,6 +76,22 @@ def fit_classifier(
     )
     correction = 1 / np.bincount(labels) if balance == "weights" and not weighted else None
     return FittedClassifier(front, estimator, correction)
+
+
+class MarginSvm(SVC):
+    """Scores a class by its smallest margin against any other.
+
+    With several classes, scikit-learn's score is mostly a count of votes, which ranks images coarsely.
+    """
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        pairwise, classes = super().decision_function(X), len(self.classes_)
+        if classes == 2:
+            return pairwise
+        margins = np.full((len(pairwise), classes, classes), np.inf)
+        first, second = np.triu_indices(classes, 1)
+        margins[:, first, second], margins[:, second, first] = pairwise, -pairwise
+        return margins.min(2)
 
 
 def adaboost(*, max_depth: int, max_features: float | str, **settings: Any) -> Any:

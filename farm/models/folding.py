@@ -1,4 +1,4 @@
-"""Making frozen layers cheap to run, without changing what they compute."""
+"""Making layers cheap to run, without changing what they compute."""
 
 import copy
 from collections.abc import Container
@@ -48,6 +48,19 @@ def compact(model: nn.Module, pairs: list[Pair], frozen: Container[str], dtype: 
         # Subclasses may do arithmetic on their weights, which must stay in full precision.
         if name in frozen and type(module) in (nn.Conv2d, nn.Linear):
             module.to(dtype)
+
+
+def widen_slow_convolutions(model: nn.Module, frozen: Container[str]) -> None:
+    """On a CPU, the bf16 gradient of a strided depthwise convolution is many times slower than fp32's."""
+    for name, module in model.named_modules():
+        if name not in frozen and type(module) is nn.Conv2d and module.groups > 1 and max(module.stride) > 1:
+            module.__class__ = _FullPrecisionConv
+
+
+class _FullPrecisionConv(nn.Conv2d):
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(maps.float()).to(maps.dtype)
 
 
 def _fold(model: nn.Module, pairs: list[Pair]) -> None:

@@ -10,7 +10,7 @@ from timm.layers import SEModule
 from timm.layers.cbam import CbamModule
 from torch import nn
 
-from farm.models.backbones import module_stages
+from farm.models.backbones import count_parameters, module_stages
 
 # Both gates start near one half, and each is scaled back so that attention starts near the identity.
 ATTENTION = {"none": (nn.Identity, 1.0), "cbam": (CbamModule, 4.0), "se": (SEModule, 2.0)}
@@ -44,6 +44,7 @@ class Network(nn.Module):
         layers = [(nn.Linear(*pair), nn.ReLU(), nn.Dropout(dropout)) for pair in itertools.pairwise(widths)]
         self.dense = nn.Sequential(*itertools.chain(*layers)) if layers else nn.Dropout(dropout)
         self.output = nn.Linear(widths[-1], classes)
+        self.parameter_count = count_parameters(self)  # before folding removes some
 
     def embed(self, images: torch.Tensor) -> torch.Tensor:
         """(images, 3, size, size) to (images, features): what the output layer sees."""

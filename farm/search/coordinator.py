@@ -4,8 +4,9 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from statistics import median
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from farm.spec.metrics import METRICS
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Record, Row
 from farm.store.writer import Writer
 from farm.training.task import Task
-from farm.training.trial import Trial
+from farm.training.trial import Costs, Trial
 
 REFRESH_SECONDS = 10.0
 REFRESH_SHARE = 0.02  # of the driver's time, that keeping the leaderboard fresh may take
@@ -60,7 +61,12 @@ class Coordinator:
         return None
 
     def finish(
-        self, trial_id: str, *, probabilities: np.ndarray | None = None, error: str | None = None
+        self,
+        trial_id: str,
+        *,
+        probabilities: np.ndarray | None = None,
+        error: str | None = None,
+        costs: Costs | None = None,
     ) -> None:
         """End a trial: complete with probabilities for `task.scored`, failed with an error, else pruned."""
         flight = self.flights.pop(trial_id)
@@ -80,6 +86,7 @@ class Coordinator:
             "weights": trial.weights.digest,
             "scheduler": scheduler_of(search, self.history.metric),
             "finished": datetime.now(UTC),
+            **(asdict(costs) if costs else {}),
         }
         if probabilities is not None:
             scores = score(
@@ -87,7 +94,8 @@ class Coordinator:
             )
             row |= {name: scores[name] for name in METRICS}
             row["one_class"] = len(np.unique(probabilities.argmax(1))) == 1
-            self._best[search.name] = max(scores[self.history.metric], self._best[search.name] or 0)
+            best, value = self._best[search.name], scores[self.history.metric]
+            self._best[search.name] = value if best is None else max(best, value)
         record = Record(row, flight.curve, task.scored, probabilities)
         self.writer.add(record)
         self.history.add(record)
@@ -131,13 +139,11 @@ class Coordinator:
         )
 
     def _seconds_left(self, exploration: Exploration, flights: list[Flight]) -> float | None:
-        # The later half, because the first trials also prepare pixels and features.
-        spent = self._spent[exploration.search.name]
-        recent = spent[len(spent) // 2 :][-50:]
+        recent = self._spent[exploration.search.name][-200:]
         whole, remaining = [], []
         for flight in flights:
             if flight.curve:
-                pace = flight.curve[-1]["seconds"]
+                pace = median(step["seconds"] for step in flight.curve[-9:])
                 steps = flight.trial.steps_per_fold * self.task.folds
                 whole.append(pace * steps)
                 remaining.append(pace * (steps - len(flight.curve)))

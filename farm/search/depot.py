@@ -64,7 +64,7 @@ class RemoteSupplies:
     def open(cls, supplies: LocalSupplies, capacity: Capacity) -> Iterator["RemoteSupplies"]:
         node = ray.get_runtime_context().get_node_id()
         here = NodeAffinitySchedulingStrategy(node, soft=False)
-        actor: Any = ray.remote(num_cpus=0, max_concurrency=256, max_restarts=3, max_task_retries=3)(Depot)
+        actor: Any = ray.remote(num_cpus=0, max_concurrency=256)(Depot)
         depot = actor.options(scheduling_strategy=here).remote(supplies)
         try:
             yield cls(depot, node, capacity.gpus > 0)

@@ -38,11 +38,18 @@ def open_run(path: Path, spec: Spec, dataset: Dataset, progress: Progress) -> Wr
     if not (path / "run.json").exists():
         _create(path, spec, dataset)
     folder = RunFolder(path)
-    _check(folder, spec, dataset)
+    check_run(folder, spec, dataset)
     for note in folder.facts["split_notes"]:
         progress.note(note)
     writer = Writer(folder)
-    writer.update_facts(name=spec.name, metric=spec.metric)
+    writer.update_facts(
+        name=spec.name,
+        metric=spec.metric,
+        ensembles={
+            name: row.model_dump(mode="json", exclude_defaults=True) for name, row in spec.ensembles.items()
+        },
+        statistics=spec.statistics.model_dump(mode="json", exclude_defaults=True),
+    )
     write_text(path / "spec.yaml", spec.to_yaml())
     return writer
 
@@ -76,7 +83,7 @@ def _create(path: Path, spec: Spec, dataset: Dataset) -> None:
     create_run(path, facts, dataset.samples.add_column(4, "fold", fold))
 
 
-def _check(folder: RunFolder, spec: Spec, dataset: Dataset) -> None:
+def check_run(folder: RunFolder, spec: Spec, dataset: Dataset) -> None:
     facts, cure = folder.facts, "Its scores would not be comparable. Start another run with --out."
     if facts["data_fingerprint"] != dataset.fingerprint:
         before, now = (

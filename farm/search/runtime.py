@@ -79,11 +79,14 @@ def ray_session(log_file: Path, address: str | None = None) -> Iterator[Capacity
 @contextmanager
 def loopback_only() -> Iterator[None]:
     """A Ray that starts in this block listens on loopback, contacts nobody and writes nothing at home."""
-    # Ray reads its token once in a process, and without one it writes one to the home folder.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    with mock.patch.dict(os.environ, _LOCAL):
+    # Without a token of ours, Ray would write one to the home folder.
+    with mock.patch.dict(os.environ, _LOCAL, RAY_AUTH_TOKEN=secrets.token_hex(32)), ExitStack() as stack:
         from ray._private import node, ray_constants
+        from ray._raylet import AuthenticationTokenLoader
 
+        # A process otherwise keeps the first token that it read.
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         with (
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if Ray was imported earlier
             # The API server asks the cloud metadata addresses where it runs, and no setting stops that.

@@ -47,7 +47,7 @@ class TrialActor(tune.Trainable):
                 if step.final is not None:
                     pooled[task.split(step.fold)[1]] = step.final
                     if step.fold == task.folds - 1:
-                        report |= {"done": True, "probabilities": ray.put(pooled[task.scored])}
+                        report |= {"done": True, "outcome": ray.put((pooled[task.scored], step.costs))}
                 yield report
                 began = time.perf_counter()
         # Tune would end the actor of a trial that raises, and the next trial would pay for a new one.

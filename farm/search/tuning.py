@@ -146,11 +146,11 @@ class _Recording(_Attached, tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        if "probabilities" in result:
+        if "outcome" in result:
             self.note_step(trial, result["curve"][0])  # Tune does not show a scheduler the last step
             # Tune keeps each trial's last result, and would pin the predictions in the object store.
-            probabilities = ray.get(result.pop("probabilities")).copy()
-            self.coordinator.finish(_id(trial), probabilities=probabilities)
+            probabilities, costs = ray.get(result.pop("outcome"))
+            self.coordinator.finish(_id(trial), probabilities=probabilities.copy(), costs=costs)
         elif result["done"]:
             if "error" in result:
                 log.error("Trial %s failed.\n%s", _id(trial), result["traceback"])

@@ -37,11 +37,11 @@ def _boosting(trees: int, rate: float) -> dict[str, Parameter]:
     }
 
 
-def _binned(leaves_penalty: float) -> dict[str, Parameter]:
+def _binned() -> dict[str, Parameter]:
     return {
         "colsample_bytree": _share(0.1, "Share of the features that a tree sees"),
         "subsample": _share(0.8, "Share of the images that a tree sees"),
-        "reg_lambda": Parameter(leaves_penalty, "L2 penalty on leaves", float),
+        "reg_lambda": Parameter(1.0, "L2 penalty on leaves", float),
         "reg_alpha": Parameter(0.0, "L1 penalty on leaves", float),
         "max_bin": _count(15, "Bins for each feature", low=2),
     }
@@ -49,7 +49,7 @@ def _binned(leaves_penalty: float) -> dict[str, Parameter]:
 
 _PCA = _count("none", "Principal components to keep first", "none")
 _C = "Inverse of the penalty's strength"
-_SHRINKAGE = Parameter(0.5, "Pull of the covariance towards a sphere", float, high=1, words=("auto",))
+_SHRINKAGE = Parameter("auto", "Pull of the covariance towards a sphere", float, high=1, words=("auto",))
 _TREE = {
     "max_depth": _count("none", "Depth of a tree", "none"),
     "min_samples_leaf": _count(1, "Fewest images in a leaf"),
@@ -81,12 +81,13 @@ _ROWS = {
     ),
     "svm": Classifier(
         "Support vector machine, calibrated",
-        "sklearn.svm:SVC",
+        "farm.models.classifiers:MarginSvm",
         {
             "C": _positive(0.001, _C),
             "kernel": Parameter("linear", "Kernel; rbf wants C near 1 or above", words=("linear", "rbf")),
         },
         scale=True,
+        fixed={"decision_function_shape": "ovo"},
     ),
     "knn": Classifier(
         "Nearest neighbours",
@@ -110,7 +111,7 @@ _ROWS = {
     "qda": Classifier(
         "Quadratic discriminant analysis",
         "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis",
-        {"shrinkage": _SHRINKAGE, "pca": replace(_PCA, default=32)},
+        {"shrinkage": replace(_SHRINKAGE, default=0.1), "pca": replace(_PCA, default=32)},
         scale=True,
         fixed={"solver": "eigen"},
     ),
@@ -131,7 +132,7 @@ _ROWS = {
             **_boosting(150, 0.1),
             "num_leaves": _count(7, "Leaves of a tree", low=2),
             "min_child_samples": _count(10, "Fewest images in a leaf"),
-            **_binned(1.0),
+            **_binned(),
         },
         fixed={"verbose": -1, "subsample_freq": 1, "force_col_wise": True, "deterministic": True},
     ),
@@ -142,7 +143,7 @@ _ROWS = {
             **_boosting(150, 0.1),
             "max_depth": _count(3, "Depth of a tree"),
             "min_child_weight": Parameter(1.0, "Least weight in a leaf", float),
-            **_binned(1.0),
+            **_binned(),
         },
     ),
     "random_forest": Classifier("Random forest", "sklearn.ensemble:RandomForestClassifier", _FOREST),

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from farm.errors import FarmError, SettingError, unknown
 from farm.spec.data import DataSpec, SplitSpec
+from farm.spec.ensembles import EnsembleSpec, StatisticsSpec, check_ensembles
 from farm.spec.metrics import METRICS
 from farm.spec.search import Search, SearchSpec, resolve_search
 from farm.spec.section import Section
@@ -29,6 +30,8 @@ class SpecFile(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     searches: dict[str, SearchSpec] = Field(min_length=1)
+    ensembles: dict[str, EnsembleSpec] = Field(default_factory=dict)
+    statistics: StatisticsSpec = Field(default_factory=StatisticsSpec)
 
     @field_validator("metric")
     @classmethod
@@ -54,6 +57,8 @@ class Spec:
     seed: int
     precision: str
     searches: tuple[Search, ...]
+    ensembles: Mapping[str, EnsembleSpec]
+    statistics: StatisticsSpec
     source: Source
 
     def to_yaml(self) -> str:
@@ -66,6 +71,11 @@ class Spec:
             "seed": self.seed,
             "precision": self.precision,
             "searches": {search.name: self._settled(search) for search in self.searches},
+        }
+        document |= {
+            name: self.source.document[name]
+            for name in ("ensembles", "statistics")
+            if name in self.source.document
         }
         text = io.StringIO()
         YAML().dump(document, text)
@@ -120,8 +130,20 @@ def load_spec(spec: PathLike, data: PathLike | None = None, overrides: Overrides
     with source.locating():
         file = _validate(source.document, folder)
         searches = [resolve_search(*named, file.split.folds, folder) for named in file.searches.items()]
+        check_ensembles(file.ensembles, searches, file.split.folds)
     name = file.name or source.path.stem
-    return Spec(name, file.data, file.split, file.metric, file.seed, file.precision, tuple(searches), source)
+    return Spec(
+        name,
+        file.data,
+        file.split,
+        file.metric,
+        file.seed,
+        file.precision,
+        tuple(searches),
+        file.ensembles,
+        file.statistics,
+        source,
+    )
 
 
 def _validate(document: dict[str, Any], folder: Path) -> SpecFile:

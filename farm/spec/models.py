@@ -57,6 +57,11 @@ BACKBONE = Part(
 
 _BALANCE = Parameter("none", "Even out the classes in training", words=("none", "weights", "sampling"))
 _INPUT: dict[str, Setting] = {
+    "test_views": Parameter(
+        "none",
+        "Average an image's features with those of its mirror image, or of all its flips",
+        words=("none", "mirror", "flips"),
+    ),
     "normalize": Parameter(
         "backbone",
         "The backbone's mean and deviation, 0 to 1, -1 to 1, or each image's own mean and deviation",

@@ -87,6 +87,11 @@ class Search:
     def network(self) -> bool:
         return MODELS[self.model].network
 
+    @property
+    def folds_with_rungs(self) -> int:
+        """How many folds, from the first, pruning looks at."""
+        return 0 if self.asha is None else 1 if self.network else self.asha.rungs[-1]
+
 
 def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path) -> Search:
     key = ("searches", name)

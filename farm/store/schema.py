@@ -79,11 +79,13 @@ class Record:
             "trials": pa.Table.from_pylist([self.row], SCHEMAS["trials"]),
             "curves": pa.Table.from_pylist(curve, SCHEMAS["curves"]),
         }
-        if self.probabilities is not None:
-            count, classes = self.probabilities.shape
-            lists = pa.ListArray.from_arrays(np.arange(count + 1) * classes, self.probabilities.ravel())
-            columns = [pa.repeat(self.trial_id, count), self.sample_ids, lists]
-            tables["predictions"] = pa.table(columns, SCHEMAS["predictions"].names).cast(
-                SCHEMAS["predictions"]
-            )
+        if self.sample_ids is not None and self.probabilities is not None:
+            tables["predictions"] = predictions_table(self.trial_id, self.sample_ids, self.probabilities)
         return tables
+
+
+def predictions_table(trial_id: str, sample_ids: np.ndarray, probabilities: np.ndarray) -> pa.Table:
+    count, classes = probabilities.shape
+    lists = pa.ListArray.from_arrays(np.arange(count + 1) * classes, probabilities.ravel())
+    schema = SCHEMAS["predictions"]
+    return pa.table([pa.repeat(trial_id, count), sample_ids, lists], schema.names).cast(schema)

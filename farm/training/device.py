@@ -41,7 +41,7 @@ def autocast(precision: str) -> torch.autocast:
 
 def inference_batch(size: int) -> int:
     """Images in a batch. On a CPU, a batch whose activations stay in cache is several times faster."""
-    pixels = 224 * 224 * (128 if current_device().type == "cuda" else 4)
+    pixels = 224 * 224 * (128 if current_device().type == "cuda" else 8)
     return max(2, min(1024, pixels // size**2))
 
 

@@ -1,5 +1,7 @@
 """Running a frozen backbone over images."""
 
+import math
+import time
 from functools import lru_cache
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from farm.models.backbones import count_parameters
 from farm.models.catalog import Backbone
 from farm.models.folding import compact
 from farm.training.device import DTYPES, current_device
@@ -17,17 +20,24 @@ from farm.training.trial import Trial
 
 def extract(trial: Trial, supplies: Supplies, rows: range, view: int) -> Arrays:
     """Features of these samples. View 0 is the image itself, and the others are augmented."""
-    model = frozen_backbone(
+    model, parameters = frozen_backbone(
         trial.backbone, supplies.weights(trial.weights), trial.weights.digest, trial.precision
     )
     images = Images(trial, resident_pixels(supplies.pixels(trial.preparation)))
     seed = int(np.random.SeedSequence([trial.seed, view, rows.start]).generate_state(1)[0])
     generator = torch.Generator(images.device).manual_seed(seed) if view else None
-    return {"features": images.through(model, np.array(rows), generator).cpu().numpy()}
+    began = time.perf_counter()
+    features = images.through(model, np.array(rows), generator).cpu().numpy()
+    seconds = time.perf_counter() - began
+    latency = images.latency_ms(model) if rows.start == view == 0 else math.nan
+    costs = {"seconds": seconds, "parameters": parameters, "latency_ms": latency}
+    return {"features": features} | {name: np.array(value) for name, value in costs.items()}
 
 
 @lru_cache(maxsize=1)
-def frozen_backbone(backbone: Backbone, weights: Path, _digest: str, precision: str) -> nn.Module:
+def frozen_backbone(backbone: Backbone, weights: Path, _digest: str, precision: str) -> tuple[nn.Module, int]:
+    """The backbone, made cheap to run, and the number of parameters that it came with."""
     model, pairs = pretrained(backbone, weights)
+    parameters = count_parameters(model)
     compact(model, pairs, dict(model.named_modules()), DTYPES[precision])
-    return model.to(current_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(current_device(), memory_format=torch.channels_last), parameters  # type: ignore[call-overload]

@@ -4,6 +4,8 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -13,22 +15,39 @@ from farm.models.classifiers import FittedClassifier, fit_classifier
 from farm.spec.space import chosen
 from farm.training.supplies import Arrays, Supplies, recall
 from farm.training.task import Task
-from farm.training.trial import Step, Trial
+from farm.training.trial import Costs, Step, Trial
 
 # Features are extracted in chunks, so that every trial that waits for them can take a share.
 SMALLEST_CHUNK, MOST_CHUNKS = 64, 64
 MEMORY_FOR_FEATURES = 512 << 20
 
-_recent: OrderedDict[str, np.ndarray] = OrderedDict()
+
+@dataclass(frozen=True)
+class View:
+    """The features of every sample, as it is or under one draw of the augmentation."""
+
+    features: np.ndarray  # (samples, features)
+    seconds: float
+    parameters: int
+    latency_ms: float
+
+
+_recent: OrderedDict[str, View] = OrderedDict()
 
 
 def features_steps(trial: Trial, task: Task, supplies: Supplies) -> Iterator[Step]:
     views = feature_views(trial, len(task.labels), supplies)
+    plain, seconds = views[0], []
     for fold in range(task.folds):
         train, held = task.split(fold)
-        classifier = fit_on_views(trial, task, [view[train] for view in views], train, fold)
-        probabilities = classifier.predict(views[0][held])
-        yield Step(fold, None, probabilities, final=probabilities)
+        began = time.perf_counter()
+        classifier = fit_on_views(trial, task, [view.features[train] for view in views], train, fold)
+        seconds.append(time.perf_counter() - began)
+        probabilities, costs = classifier.predict(plain.features[held]), None
+        if fold == task.folds - 1:
+            latency = plain.latency_ms + classifier.latency_ms(plain.features)
+            costs = Costs(median(seconds), sum(view.seconds for view in views), plain.parameters, latency)
+        yield Step(fold, None, probabilities, final=probabilities, costs=costs)
 
 
 def fit_on_views(
@@ -46,8 +65,8 @@ def fit_on_views(
     )
 
 
-def feature_views(trial: Trial, samples: int, supplies: Supplies) -> list[np.ndarray]:
-    """The features of every image, then those of each augmented view, as (samples, features) each.
+def feature_views(trial: Trial, samples: int, supplies: Supplies) -> list[View]:
+    """The features of every image, then those of each augmented view.
 
     An image's features depend on no other image and on no label, so all splits share them.
     """
@@ -56,22 +75,22 @@ def feature_views(trial: Trial, samples: int, supplies: Supplies) -> list[np.nda
     assert isinstance(count, int)
     plain = trial.key("classifier", "balance", "augmentation", "split", "seed")
     keys = [plain, *(digest(plain, policy, strengths, trial.seed, view) for view in range(1, count + 1))]
-    return [_features(key, trial, samples, supplies, view) for view, key in enumerate(keys)]
+    return [_view(key, trial, samples, supplies, view) for view, key in enumerate(keys)]
 
 
-def _features(key: str, trial: Trial, samples: int, supplies: Supplies, view: int) -> np.ndarray:
+def _view(key: str, trial: Trial, samples: int, supplies: Supplies, view: int) -> View:
     if key not in _recent:
         _recent[key] = _gather(key, trial, samples, supplies, view)
     _recent.move_to_end(key)
-    while len(_recent) > 1 and sum(features.nbytes for features in _recent.values()) > MEMORY_FOR_FEATURES:
+    while len(_recent) > 1 and sum(kept.features.nbytes for kept in _recent.values()) > MEMORY_FOR_FEATURES:
         _recent.popitem(last=False)
     return _recent[key]
 
 
-def _gather(key: str, trial: Trial, samples: int, supplies: Supplies, view: int) -> np.ndarray:
+def _gather(key: str, trial: Trial, samples: int, supplies: Supplies, view: int) -> View:
     size = max(SMALLEST_CHUNK, math.ceil(samples / MOST_CHUNKS))
     chunks = {digest(key, start): range(samples)[start : start + size] for start in range(0, samples, size)}
-    found: dict[str, np.ndarray] = {}
+    found: dict[str, Arrays] = {}
     while len(found) < len(chunks):
         before = len(found)
         for name, rows in chunks.items():
@@ -86,10 +105,16 @@ def _gather(key: str, trial: Trial, samples: int, supplies: Supplies, view: int)
                     )
                 supplies.keep(name, arrays)
             if arrays is not None:
-                found[name] = arrays["features"]
+                found[name] = arrays
         if len(found) == before:
             time.sleep(0.05)
-    return np.concatenate([found[name] for name in chunks])
+    parts = [found[name] for name in chunks]
+    return View(
+        np.concatenate([part["features"] for part in parts]),
+        sum(part["seconds"].item() for part in parts),
+        parts[0]["parameters"].item(),
+        parts[0]["latency_ms"].item(),
+    )
 
 
 def _extract(trial: Trial, supplies: Supplies, rows: range, view: int) -> Arrays:

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from farm.errors import FarmError
 from farm.models.catalog import Backbone
-from farm.models.folding import Pair, compact
+from farm.models.folding import Pair, compact, widen_slow_convolutions
 from farm.models.network import Network
 from farm.spec.optimizers import OPTIMIZERS, Optimizer
 from farm.spec.space import chosen
@@ -41,6 +41,8 @@ def build_network(trial: Trial, classes: int, weights: Path) -> Network:
     never = min(_first_trained_stage(trial, phase) for phase in trial.phases)
     frozen = {name for name, stage in network.stages.items() if stage < never}
     compact(network.backbone, pairs, frozen, DTYPES[trial.precision])
+    if current_device().type == "cpu":
+        widen_slow_convolutions(network.backbone, frozen)
     return network.to(current_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 

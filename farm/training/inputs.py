@@ -1,5 +1,6 @@
 """A trial's images and backbone, ready on the device and kept from one trial to the next."""
 
+import timeit
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from farm.spec.space import chosen
 from farm.training.device import autocast, current_device, inference_batch
 from farm.training.trial import Trial
 
+FLIPS = {"none": [()], "mirror": [(), (3,)], "flips": [(), (3,), (2,), (2, 3)]}
 RESIDENT_SHARE = 0.25  # of a GPU's memory, that pixels may take
 
 
@@ -26,6 +28,7 @@ class Images:
         """`pixels` is uint8, of shape (samples, size, size, channels)."""
         self.pixels, self.precision, self.device = pixels, trial.precision, current_device()
         self.augment = Augmentation.of(chosen(trial.config, "augmentation")[1])
+        self.flips = FLIPS[str(trial.config["test_views"])]
         self.normalize = Normalization(str(trial.config["normalize"]), trial.backbone, self.device)
 
     def batch(self, rows: torch.Tensor, generator: torch.Generator | None = None) -> torch.Tensor:
@@ -40,7 +43,7 @@ class Images:
         rows: np.ndarray,
         generator: torch.Generator | None = None,
     ) -> torch.Tensor:
-        """A model's outputs for these rows, in float32."""
+        """A model's outputs for these rows, in float32, averaged over the trial's test views."""
 
         def outputs() -> Iterator[torch.Tensor]:
             for some in torch.tensor(rows, device=self.pixels.device).split(
@@ -48,10 +51,16 @@ class Images:
             ):
                 images = self.batch(some, generator)
                 with autocast(self.precision):
-                    output = model(images)
-                yield output.float()
+                    views = [model(images.flip(axes) if axes else images).float() for axes in self.flips]
+                yield torch.stack(views).mean(0)
 
         return torch.cat(list(outputs()))
+
+    def latency_ms(self, model: Callable[[torch.Tensor], torch.Tensor]) -> float:
+        """The quickest of a few passes of one image."""
+        return 1000 * min(
+            timeit.repeat(lambda: self.through(model, np.zeros(1, int)).cpu(), number=1, repeat=3)
+        )
 
 
 @lru_cache(maxsize=1)

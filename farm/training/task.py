@@ -48,9 +48,13 @@ class Task:
         """The samples that some fold holds out."""
         return np.flatnonzero(self.fold >= 0)
 
+    @property
+    def sealed(self) -> np.ndarray:
+        return np.flatnonzero(self.fold == SEALED)
+
     def patients_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.patients is None else self.patients[rows]
 
     def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """The samples that train, and those held out."""
+        """The samples that train, and those held out. Past the last fold, all unsealed samples train."""
         return np.flatnonzero((self.fold != fold) & (self.fold != SEALED)), np.flatnonzero(self.fold == fold)

@@ -1,8 +1,9 @@
 """What a trial is given, and what it reports."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -37,10 +38,14 @@ class Trial:
     weights: Weights
     seed: int
     precision: str
+    own_code: tuple[tuple[str, str], ...] = ()  # by axis, a digest of the source of a user's own part
 
     @cached_property
     def id(self) -> str:
         return self.key()[:12]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"weights": self.weights.digest}
 
     def key(self, *without: str) -> str:
         """A digest of the trial apart from some axes, to name work that does not depend on them."""
@@ -51,6 +56,7 @@ class Trial:
             if path.split(".")[0] not in ("backbone", *without)
         }
         backbone = (self.backbone.architecture, self.backbone.mean, self.backbone.std, self.weights.digest)
+        code = [source for axis, source in self.own_code if axis not in without]
         split = None if "split" in without else self.split
         seed = None if "seed" in without else self.seed
         return digest(
@@ -63,6 +69,7 @@ class Trial:
             backbone,
             seed,
             self.precision,
+            code,
         )
 
     @property
@@ -83,6 +90,9 @@ class Trial:
     def steps_per_fold(self) -> int:
         return sum(phase.epochs for phase in self.phases) if self.network else 1
 
+    def has_own(self, axis: str) -> bool:
+        return axis in dict(self.own_code)
+
     def fold_seed(self, fold: int) -> int:
         """The same for every configuration, so that trials differ by their settings and not by luck."""
         return int(np.random.SeedSequence([self.seed, fold]).generate_state(1)[0] >> 1)
@@ -96,6 +106,16 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Costs:
+    """As first measured, also where the work has since come from the cache."""
+
+    training_seconds: float  # for one fold
+    extraction_seconds: float | None  # for all images and views
+    parameters: int  # of the backbone or network
+    latency_ms: float  # from one prepared image to its probabilities
+
+
+@dataclass(frozen=True)
 class Step:
     """A fold of frozen features, or an epoch of a network. Probabilities are (images, classes)."""
 
@@ -105,3 +125,4 @@ class Step:
     # The labels and probabilities of the batches that this epoch trained on.
     trained: tuple[np.ndarray, np.ndarray] | None = None
     final: np.ndarray | None = None  # on a fold's last step, the trial's answer for that fold
+    costs: Costs | None = None  # on the trial's last step

@@ -1,0 +1,99 @@
+"""Refitting a row of the leaderboard as a final model, and scoring it on the sealed test."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from farm.errors import FarmError, unknown
+from farm.models.catalog import as_safetensors
+from farm.search.candidates import Resolver
+from farm.search.workers import Workers
+from farm.store import models
+from farm.store.folder import RunFolder
+from farm.training.task import Task
+from farm.training.trial import Trial
+
+
+@dataclass(frozen=True)
+class Finisher:
+    folder: RunFolder
+    task: Task
+    resolver: Resolver
+    workers: Workers
+
+    def final_model(self, trial_id: str) -> Path:
+        """The model of a leaderboard row, refitted on all unsealed images unless the run has it."""
+        path = models.model_path(self.folder, trial_id)
+        if models.has_model(self.folder, trial_id):
+            return path
+        weights = self._members(trial_id)
+        trials = self._trials(list(weights))
+        files = self.workers.each(
+            "Refitting the final model", _refit, self.task, [(trial,) for trial in trials]
+        )
+        dataset, cache = self.workers.local.dataset, self.workers.local.cache
+        manifest = {
+            "trial_id": trial_id,
+            "classes": dataset.classes,
+            "positive": dataset.positive,
+            "decoding": asdict(dataset.decoding),
+            "channels": dataset.channels,
+            "trained_on": len(self.task.labels) - len(self.task.sealed),
+            "members": [
+                {"trial_id": trial.id, "weight": weights[trial.id], **trial.to_json()} for trial in trials
+            ],
+        }
+        backbones = {trial.weights.digest: as_safetensors(trial.weights, cache) for trial in trials}
+        models.write_model(path, manifest, dict(zip(weights, files, strict=True)), backbones)
+        return path
+
+    def look(self, trial_id: str) -> int:
+        """Score the saved final model of a row on the sealed test. Returns the number of this look."""
+        path = self.final_model(trial_id)
+        weights = {member["trial_id"]: member["weight"] for member in models.read_manifest(path)["members"]}
+        jobs = [(trial, models.read_member(path, trial.id)) for trial in self._trials(list(weights))]
+        answers = self.workers.each("Scoring the sealed test", _predict_sealed, self.task, jobs)
+        probabilities = np.average(answers, axis=0, weights=list(weights.values())).astype(np.float32)
+        return models.add_look(self.folder, trial_id, self.task.sealed, probabilities)
+
+    def _members(self, trial_id: str) -> dict[str, float]:
+        board = self.folder.table("leaderboard", ["trial_id", "members"]).to_pydict()
+        members = board["members"][board["trial_id"].index(trial_id)]
+        return json.loads(members) if members else {trial_id: 1.0}
+
+    def _trials(self, trial_ids: list[str]) -> list[Trial]:
+        table = self.folder.table("trials")
+        stored = table["trial_id"].to_pylist()
+        return [
+            self.resolver.stored(row)
+            for row in table.take([stored.index(each) for each in trial_ids]).to_pylist()
+        ]
+
+
+def find_row(folder: RunFolder, given: str) -> str:
+    """The id of the leaderboard row that begins with `given`."""
+    ranked = folder.table("leaderboard", ["trial_id"])["trial_id"].to_pylist()
+    found = [trial_id for trial_id in ranked if given and trial_id.startswith(given)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise FarmError(f"{len(found)} trials begin with {given!r}. Give more of the id.")
+    for row in folder.table("trials", ["trial_id", "status"]).to_pylist():
+        if row["trial_id"] == given:
+            raise FarmError(f"Trial {given} is {row['status']}. Only rows of the leaderboard can be tested.")
+    raise FarmError(unknown("trial", given, ranked[:1000]))
+
+
+def _refit(*arguments: Any) -> Any:
+    from farm.training.final import refit  # only workers import scikit-learn and torch
+
+    return refit(*arguments)
+
+
+def _predict_sealed(*arguments: Any) -> Any:
+    from farm.training.final import predict_sealed
+
+    return predict_sealed(*arguments)

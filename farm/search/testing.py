@@ -1,0 +1,48 @@
+"""`farm test`: a deliberate look at the sealed test set."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from farm.analysis.publish import publish
+from farm.cache import Cache
+from farm.data.dataset import load_dataset
+from farm.errors import FarmError
+from farm.progress import Progress
+from farm.search.backbones import Backbones
+from farm.search.candidates import Resolver
+from farm.search.finishing import Finisher, find_row
+from farm.search.opening import check_run
+from farm.search.workers import Workers
+from farm.spec.loading import PathLike, load_spec
+from farm.store.folder import RunFolder
+from farm.store.writer import Writer, locked
+from farm.training.supplies import LocalSupplies
+from farm.training.task import Task
+
+
+def take_looks(
+    path: Path, trials: Sequence[str], progress: Progress, *, data: PathLike | None, address: str | None
+) -> list[int]:
+    """Score these rows, or the winner, and return the numbers of the looks."""
+    folder = RunFolder(path)
+    task = Task.of(folder.table("samples"), tuple(folder.facts["classes"]), folder.facts["positive"])
+    if not len(task.sealed):
+        raise FarmError(f"{path} has no sealed test set. Start another run with split.test above 0.")
+    with locked(path):
+        writer = Writer(folder)
+        winner = publish(folder)["winner"]
+        if winner is None:
+            raise FarmError(f"{path} has no complete trial yet. Run its sweep first.")
+        wanted = dict.fromkeys(find_row(folder, given) for given in trials or [winner])
+        spec, cache = load_spec(path / "spec.yaml", data), Cache.default()
+        with spec.source.locating():
+            dataset = load_dataset(spec.data, spec.split, cache, progress)
+        check_run(folder, spec, dataset)
+        resolver = Resolver(
+            dataset.fingerprint, task.fingerprint, spec.seed, spec.precision, Backbones(cache)
+        )
+        try:
+            with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:
+                return [Finisher(folder, task, resolver, workers).look(trial_id) for trial_id in wanted]
+        finally:
+            publish(folder)

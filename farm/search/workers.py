@@ -1,0 +1,89 @@
+"""The workers of one command."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from farm.errors import FarmError
+from farm.progress import Progress
+from farm.search.runtime import Capacity, ray_session, worker_hardware
+from farm.store.writer import Writer
+from farm.training.supplies import LocalSupplies
+from farm.training.task import Task
+from farm.training.trial import Trial
+
+if TYPE_CHECKING:
+    from farm.search.depot import RemoteSupplies
+
+
+class Workers:
+    """Starts Ray when it is first needed, which for a finished sweep is never."""
+
+    def __init__(self, writer: Writer, local: LocalSupplies, address: str | None, progress: Progress) -> None:
+        self.writer, self.local, self.address, self.progress = writer, local, address, progress
+        self.log = writer.folder.path / "logs" / "ray.log"
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        with self.progress.stage("Starting Ray"):
+            return self._stack.enter_context(ray_session(self.log, self.address))
+
+    @cached_property
+    def supplies(self) -> "RemoteSupplies":
+        capacity = self.capacity  # Ray must not be imported before this
+        from farm.search.depot import RemoteSupplies
+
+        return self._stack.enter_context(RemoteSupplies.open(self.local, capacity))
+
+    def native_precision(self) -> str:
+        """A run keeps its first answer, so that on other hardware it is still the same run."""
+        facts = self.writer.folder.facts
+        if "hardware" not in facts:
+            _ = self.supplies  # first, or the depot would take a process that has just imported torch
+            with self.progress.stage("Starting workers"):
+                hardware = asdict(worker_hardware(self.capacity))
+            self.writer.update_facts(
+                hardware=hardware | {"cpus": self.capacity.cpus, "gpus": self.capacity.gpus}
+            )
+        return facts["hardware"]["precision"]
+
+    def each(
+        self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
+        """`function(trial, task, supplies, *rest)` for each `(trial, *rest)`, side by side."""
+        supplies = self.supplies
+        import ray
+
+        from farm.search.trainable import reason
+
+        def submit(trial: Trial, *rest: Any) -> Any:
+            request = self.capacity.request(trial.network)
+            remote = ray.remote(num_cpus=request["cpu"], num_gpus=request.get("gpu", 0))(function)
+            return remote.remote(trial, task, supplies.of(trial.id), *rest)
+
+        with self.progress.stage(stage, len(jobs)) as advance:
+            # Networks take longest, so they start first.
+            order = sorted(range(len(jobs)), key=lambda index: not jobs[index][0].network)
+            waiting = {submit(*jobs[index]): index for index in order}
+            results = {}
+            while waiting:
+                done = ray.wait(list(waiting))[0][0]
+                index = waiting.pop(done)
+                try:
+                    results[index] = ray.get(done)
+                except ray.exceptions.RayError as error:
+                    raise FarmError(
+                        f"{stage} failed for trial {jobs[index][0].id}: {reason(error)}\n"
+                        "The trials and the leaderboard are kept."
+                    ) from None
+                advance(1)
+        return [results[index] for index in range(len(jobs))]

@@ -1,0 +1,86 @@
+"""A trial refitted on all unsealed images, as files, and predictions from those files."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from farm.models.storage import CLASSIFIER, Files, dump_classifier, load_classifier
+from farm.spec.classifiers import SOFTMAX
+from farm.training.features import feature_views, fit_on_views
+from farm.training.supplies import Supplies
+from farm.training.task import Task
+from farm.training.trial import Trial
+
+if TYPE_CHECKING:
+    import torch
+
+NETWORK = "network.safetensors"
+
+
+def refit(trial: Trial, task: Task, supplies: Supplies) -> Files:
+    train, name = task.split(task.folds)[0], str(trial.config["classifier"])
+    files: dict[str, bytes] = {}
+    if trial.network:
+        from safetensors.torch import save
+
+        from farm.training.networks import start_training
+
+        network, images, epochs = start_training(trial, task, supplies, task.folds)
+        for _ in epochs:
+            pass
+        files[NETWORK] = save(
+            {key: tensor.contiguous().cpu() for key, tensor in network.state_dict().items()}
+        )
+        if name == SOFTMAX:
+            return files
+        views = [images.through(network.embed, train).cpu().numpy()]
+    else:
+        views = [view.features[train] for view in feature_views(trial, len(task.labels), supplies)]
+    return files | dump_classifier(name, fit_on_views(trial, task, views, train, task.folds))
+
+
+class Refitted:
+    """What `refit` saved, loaded again."""
+
+    def __init__(
+        self, trial: Trial, files: Files, classes: int, weights: Path, *, trust_own_parts: bool
+    ) -> None:
+        self.trial = trial
+        self.classifier = (
+            load_classifier(files, trust_own_parts=trust_own_parts) if CLASSIFIER in files else None
+        )
+        self.network = None
+        if trial.network:
+            from safetensors.torch import load
+
+            from farm.training.fitting import build_network
+
+            self.network = build_network(trial, classes, weights)
+            self.network.load_state_dict(load(files[NETWORK]))
+
+    def from_features(self, features: np.ndarray) -> np.ndarray:
+        assert self.classifier
+        return self.classifier.predict(features)
+
+    def from_pixels(self, pixels: "torch.Tensor", rows: np.ndarray) -> np.ndarray:
+        from farm.training.inputs import Images
+        from farm.training.networks import own_probabilities
+
+        assert self.network
+        features = Images(self.trial, pixels).through(self.network.embed, rows)
+        if self.classifier:
+            return self.from_features(features.cpu().numpy())
+        return own_probabilities(self.network, features)
+
+
+def predict_sealed(trial: Trial, task: Task, supplies: Supplies, files: Files) -> np.ndarray:
+    """The saved model's probabilities for `task.sealed`."""
+    weights = supplies.weights(trial.weights)
+    # The user's own spec names any own part here, and the sweep has run it already.
+    model = Refitted(trial, files, len(task.classes), weights, trust_own_parts=trial.has_own("classifier"))
+    if not trial.network:
+        return model.from_features(feature_views(trial, len(task.labels), supplies)[0].features[task.sealed])
+    from farm.training.inputs import resident_pixels
+
+    return model.from_pixels(resident_pixels(supplies.pixels(trial.preparation)), task.sealed)
