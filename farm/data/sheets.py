@@ -2,10 +2,9 @@
 
 import csv
 import io
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,7 +106,7 @@ def _load(file: Path) -> dict[str, Sequence[Sequence[object]]]:
 
         with CalamineWorkbook.from_path(file) as book:
             return {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 for name in book.sheet_names
             }
     from charset_normalizer import from_bytes
@@ -116,15 +115,19 @@ def _load(file: Path) -> dict[str, Sequence[Sequence[object]]]:
     if text is None:
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
 
-    def rows(separator: str) -> Iterator[list[str]]:
-        return csv.reader(io.StringIO(str(text), newline=None), delimiter=separator, skipinitialspace=True)
+    lines = io.StringIO(str(text), newline=None).readlines()
 
     def fit(separator: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in itertools.islice(rows(separator), _TOP) if len(row) > 1)
+        widths = Counter(len(row) for row in csv.reader(lines[:_TOP], delimiter=separator) if len(row) > 1)
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
-    # csv.Sniffer gives up on a title row.
-    return {"": list(rows(max("\t;,|", key=fit)))}
+    # csv.Sniffer gives up on a title row. Without `strict`, a stray quote would swallow the rows after it.
+    rows: list[list[str]] = []
+    try:
+        rows += csv.reader(lines, delimiter=max("\t;,|", key=fit), skipinitialspace=True, strict=True)
+    except csv.Error as error:
+        raise FarmError(f"{file}, row {len(rows) + 1}: {error}. Look there for a stray quote.") from None
+    return {"": rows}
 
 
 def _text(cell: object) -> str:

@@ -18,6 +18,8 @@ _TILE = 8
 _FLAT = 0.06  # grey levels per pixel; weaker detail is rounding
 _LEAST_OVERLAP = 0.5  # of the image that shows less
 _LEAST_TILES = 6
+_STRONG, _LETTERING = 0.6, 0.85  # correlations
+_MIDDLE = 0.2  # of each side: the spread of the weight that favours the middle
 
 
 def evidence(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
@@ -49,11 +51,27 @@ def evidence(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
         return 0
     correlations, textured = _correlate(_slopes(one), _slopes(laid))
     # Tiles beside a flat background hold outlines and lettering, which one scanner's images all share.
-    telling = cv2.erode(textured.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool) & (covered > 0.8)
-    if (count := int(telling.sum())) < _LEAST_TILES:
+    telling = ~_widened(~textured) & (covered > 0.8)
+    if 0 < _median(correlations, telling) < _STRONG:
+        # Patches that match far better than the rest are lettering too, and would lift the median.
+        telling &= ~_widened(correlations > _LETTERING)
+    median = np.clip(_median(correlations, telling), 0, 0.99)
+    return float(np.arctanh(median) * (telling.mean() * one.size) ** 0.5)
+
+
+def _widened(tiles: np.ndarray) -> np.ndarray:
+    return cv2.dilate(tiles.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)
+
+
+def _median(correlations: np.ndarray, telling: np.ndarray) -> float:
+    """The lower of the plain median and one that favours the middle, where a screenshot has its scan."""
+    if telling.sum() < _LEAST_TILES:
         return 0
-    median = np.sort(correlations[telling])[(count - 1) // 2]
-    return float(np.arctanh(median.clip(0, 0.99)) * (telling.mean() * one.size) ** 0.5)
+    down, across = (np.exp(-0.5 * (np.linspace(-0.5, 0.5, n) / _MIDDLE) ** 2) for n in telling.shape)
+    order = np.argsort(correlations[telling])
+    weights = np.cumsum(np.outer(down, across)[telling][order])
+    middle = min((len(order) - 1) // 2, np.searchsorted(weights, weights[-1] / 2))
+    return float(correlations[telling][order[middle]])
 
 
 def _from_unit(image: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ _POINTS = 400
 _TABLES = 24
 _CROWD = 12  # a pattern in more images than this is lettering or a scanner's frame, not a scan
 _LEAST_VOTES = 3
+LIKELY = 20  # a candidate with this many votes is always compared
 _LEAST_INLIERS = 10
 
 # An image's keypoints, and those of its mirror image. Places run from 0 to 1.

@@ -3,23 +3,31 @@
 This works on any image, down to small patches that have no keypoints.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from farm.data.copies.candidates import Candidates
+from farm.data.threads import in_threads
 
 _GRID = 32
 _ORDERS = 7  # cosine terms along each side
 # The whole image, then crops of it, as (left, top, side).
 _VIEWS = np.array(
-    [(0, 0, 1), (0.05, 0.05, 0.9), (0.1, 0.1, 0.8), *((x, y, 0.86) for x in (0, 0.14) for y in (0, 0.14))]
+    [
+        (0, 0, 1),
+        (0.05, 0.05, 0.9),
+        (0.1, 0.1, 0.8),
+        *((x, y, 0.85) for x in (0.015, 0.135) for y in (0.015, 0.135)),
+    ]
 )
-_TABLES = 24
 _QUERIES = 32  # these are compared at once with a window of the sorted views
 _WINDOW = 512
-_LEAST_SIMILARITY = 0.72
+_LEAST_SIMILARITY = 0.65
+LIKELY = 0.88  # a candidate this similar is always compared
 SHAPE = (len(_VIEWS), _ORDERS**2)
 
 
@@ -33,23 +41,23 @@ def outline(grey: np.ndarray) -> np.ndarray:
     return (down @ small @ across).reshape(SHAPE)
 
 
-def propose(outlines: np.ndarray, keep: int) -> Candidates:
-    """For each image, views of other images that are near it, in time that grows as n log n.
-
-    Each table sorts the views by random hyperplanes (Charikar 2002) and compares neighbours.
-    `outlines` has shape (images, *SHAPE), and is overwritten.
-    """
-    count = len(outlines)
+def normalise(outlines: np.ndarray) -> np.ndarray:
+    """Overwrite `outlines`, of shape (images, *SHAPE), and return it as one unit vector for each view."""
     views = outlines.reshape(-1, _ORDERS**2)
-    orders = np.hypot(*np.mgrid[:_ORDERS, :_ORDERS]).ravel()
     # Natural images are mostly shading. This evens the terms out, and drops the mean.
-    views *= orders.astype(np.float32) ** 0.75
+    views *= np.hypot(*np.mgrid[:_ORDERS, :_ORDERS]).ravel().astype(np.float32) ** 0.4
     views /= np.sqrt(np.einsum("ij,ij->i", views, views))[:, None] + 1e-6
-    random = np.random.default_rng(0)
-    found = Candidates.none()
-    for _ in range(_TABLES):
-        found = found.merged(_search_table(views, count, random), keep)
-    return found
+    return views
+
+
+def propose(views: np.ndarray, groups: np.ndarray, tables: range) -> Iterator[Candidates]:
+    """From each table, every image's nearest view outside its group, in time that grows as n log n.
+
+    A table sorts the views by random hyperplanes (Charikar 2002) and compares neighbours.
+    """
+    # The products are too small for BLAS to share out, so each thread takes a whole table.
+    with threadpool_limits(1, "blas"):
+        yield from in_threads(lambda seed: _search_table(views, groups, seed), tables)
 
 
 def warp_of(pose: int) -> np.ndarray:
@@ -60,18 +68,19 @@ def warp_of(pose: int) -> np.ndarray:
     return np.column_stack([side * linear, side * (0.5 - linear @ [0.5, 0.5]) + [left, top]])
 
 
-def _search_table(views: np.ndarray, count: int, random: np.random.Generator) -> Candidates:
+def _search_table(views: np.ndarray, groups: np.ndarray, seed: int) -> Candidates:
+    count = len(groups)
     places, signs, linear = _turns()
     # Of its eight turns, each view takes the one that points furthest along a random direction.
     # Copies then mostly take matching turns, at an eighth of the cost of trying all.
-    directions = random.standard_normal((25, views.shape[1])).astype(np.float32)
+    directions = np.random.default_rng(seed).standard_normal((25, views.shape[1])).astype(np.float32)
     turned = np.zeros((8, *directions.shape), np.float32)
     for turn in range(8):
         turned[turn][:, places[turn]] = directions * signs[turn]
     turns, codes = np.empty(len(views), np.int8), np.empty(len(views), np.int32)
     weights = 2.0 ** np.arange(24, dtype=np.float32)
-    for start in range(0, len(views), 1 << 15):
-        block = views[start : start + (1 << 15)]
+    for start in range(0, len(views), 1 << 13):
+        block = views[start : start + (1 << 13)]
         taken = turns[start : start + len(block)] = (block @ turned[:, 0].T).argmax(axis=1)
         for turn in range(8):
             rows = np.flatnonzero(taken == turn)
@@ -80,7 +89,7 @@ def _search_table(views: np.ndarray, count: int, random: np.random.Generator) ->
     ranks = np.flatnonzero(order % len(_VIEWS) == 0)
     window = min(_WINDOW, len(views))
     best, similarity = np.zeros(count, np.int64), np.zeros(count, np.float32)
-    step = _QUERIES * 64
+    step = _QUERIES * 16
     for first in range(0, count, step):
         chunk = ranks[first : first + step]
         asking = np.pad(chunk, (0, -len(chunk) % _QUERIES), mode="edge").reshape(-1, _QUERIES)
@@ -93,8 +102,9 @@ def _search_table(views: np.ndarray, count: int, random: np.random.Generator) ->
             near[rows] = near[rows][:, places[turn]] * signs[turn]
         columns = starts[:, None] - low + np.arange(window)
         scores = near[asking - low] @ near[columns].transpose(0, 2, 1)
-        images = (ids // len(_VIEWS)).astype(np.int32)
-        scores[images[asking - low][:, :, None] == images[columns][:, None, :]] = 0
+        images = ids // len(_VIEWS)
+        owners = groups[images].astype(np.int32)
+        scores[owners[asking - low][:, :, None] == owners[columns][:, None, :]] = 0
         top = scores.argmax(axis=2)
         best[images[asking - low]] = ids[np.take_along_axis(columns, top, axis=1)]
         similarity[images[asking - low]] = np.take_along_axis(scores, top[..., None], axis=2)[..., 0]

@@ -18,8 +18,13 @@ from farm.data.preprocess import to_grey
 from farm.data.threads import in_threads
 from farm.progress import Progress
 
-_VERSION = 2
+_VERSION = 5
 _CANDIDATES = 12  # kept for each image
+_PATIENCE = 3  # an image gives up after this many have failed
+_LEAST_ROUND = 2000
+_STAGES = range(2), range(2, 6), range(6, 14), range(14, 28)  # of tables
+
+Comparison = Callable[[int, int, int], bool]  # two images and their pose
 
 
 def find_copies(images: Decoded, cache: Cache, progress: Progress) -> np.ndarray:
@@ -67,27 +72,43 @@ def _search(images: Decoded, cache: Cache, progress: Progress) -> tuple[np.ndarr
             for _ in in_threads(describe, range(count)):
                 advance(1)
         with progress.stage("Looking for copies"):
-            groups = _confirm(np.arange(count), outlines.propose(signatures, _CANDIDATES), alike, patience=2)
+            groups = _by_outline(outlines.normalise(signatures), count, alike)
             voted = keypoints.propose(points, _CANDIDATES)
             voted = Candidates(large[voted.one], large[voted.other], voted.score, voted.pose)
-            return _confirm(groups, voted, share_points, patience=3), blank
+            return _confirm(groups, voted, share_points, keypoints.LIKELY), blank
 
 
-def _confirm(
-    groups: np.ndarray, candidates: Candidates, same: Callable[[int, int, int], bool], patience: int
-) -> np.ndarray:
-    """In rounds, each image tries its best candidate outside its group, until `patience` have failed."""
-    failures = np.zeros(len(groups), int)
+def _by_outline(views: np.ndarray, count: int, same: Comparison) -> np.ndarray:
+    """The closest copies are joined between stages. Otherwise an image's flips would hide its crops."""
+    groups, found = np.arange(count), Candidates.none()
+    for tables in _STAGES:
+        groups = _confirm(groups, found.take(found.score >= outlines.LIKELY), same, outlines.LIKELY)
+        found = found.take(found.score < outlines.LIKELY)
+        for more in outlines.propose(views, groups, tables):
+            found = found.merged(more, _PATIENCE + 1)
+    return _confirm(groups, found, same, outlines.LIKELY)
+
+
+def _confirm(groups: np.ndarray, candidates: Candidates, same: Comparison, likely: float) -> np.ndarray:
+    """In rounds, each image tries its best candidate outside its group.
+
+    In a large data set only the best tenth take part in a round, and the search ends when a whole round
+    of candidates that score below `likely` holds no copy.
+    """
+    failures, most = np.zeros(len(groups), int), max(_LEAST_ROUND, len(groups) // 10)
     while True:
         candidates = candidates.take(
-            (groups[candidates.one] != groups[candidates.other]) & (failures[candidates.one] < patience)
+            (groups[candidates.one] != groups[candidates.other]) & (failures[candidates.one] < _PATIENCE)
         )
         rows = np.unique(candidates.one, return_index=True)[1]
         if not len(rows):
             return groups
+        rows = rows[np.argsort(-candidates.score[rows], kind="stable")[:most]]
         tried = candidates.take(rows)
         pairs = np.column_stack([tried.one, tried.other, tried.pose]).tolist()
         passed = np.array(list(in_threads(lambda pair: same(*pair), pairs)))
+        if len(rows) == most and tried.score[-1] < likely and not passed.any():
+            return groups
         groups = join(groups, tried.one[passed], tried.other[passed])
         failures[tried.one[~passed]] += 1
         candidates = candidates.take(np.delete(np.arange(len(candidates.one)), rows))

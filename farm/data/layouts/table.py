@@ -46,7 +46,8 @@ def read(request: Request) -> Listing:
                 else "patients"
             )
             raise FarmError(
-                f"{sheet.file}, rows {first} and {number}: {entry.path} has two {clash}. Keep one row per image."
+                f"{sheet.file}, rows {first} and {number}: {entry.path} has two {clash}. "
+                "Keep one row per image."
             )
     if repeats := len(paths) - len(entries):
         notes.append(f"Passed over {counted(repeats, 'rows')} with an image that an earlier row has.")
