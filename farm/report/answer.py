@@ -131,11 +131,12 @@ def _notes(results: Results, winner: Row) -> Iterator[str]:
             )
     elif tied == 0 and len(results.ids) > 1:
         yield "The winner is ahead of every other row on the leaderboard by more than chance would explain."
-    corrected, there = estimate(results, "corrected", metric)[0], summary["raw_on_corrected_folds"] or {}
-    if corrected is not None and winner[metric] < corrected < there.get(metric, -1):
+    there = (summary["raw_on_corrected_folds"] or {}).get(metric)
+    if there is not None and len(summary["corrected_folds"]) < results.folds:
         yield (
-            "The corrected score is above the held-out one because it is measured on easier folds. "
-            f"There the winner's uncorrected {results.metric_name} is {score(there[metric])}."
+            f"On the folds behind the corrected score, the winner's uncorrected {results.metric_name} is "
+            f"{score(there)}. The gap between that and {score(winner[metric])} comes from the folds, and "
+            "is no part of the correction."
         )
     if "patients unknown" in results.facts["grouping"]:
         yield (

@@ -4,7 +4,6 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from farm.analysis.configurations import describe
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
 from farm.report.answer import corrected_on, estimate, name_of
@@ -129,9 +128,6 @@ def _selection(results: Results) -> Iterator[str]:
         return bounded(*estimate(results, kind, results.metric), "95% interval ")
 
     yield f"The best was {name_of(winner)}, with a held-out {name} of {stated('raw')}"
-    if trial := next((trial for trial in results.trials if trial.id == winner["trial_id"]), None):
-        settings = {**winner, "config": trial.config}
-        yield f"Its full settings were: {describe(settings, [*sorted(trial.config), 'epochs', 'seed'])}"
     if summary["corrected"]:
         yield (
             "Corrected for selection by bootstrap bias-corrected cross-validation "

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from ruamel.yaml import YAML, YAMLError
 
+from farm.analysis import details
 from farm.data.listing import counted
 from farm.errors import FarmError
 from farm.report.wording import capital, metric_name
@@ -97,6 +98,7 @@ class Results:
         self.ids: list[str] = self.column("trial_id")
         self.summary = self._summary()
         self.trials = self._trials()
+        self._scores: dict[str, dict[str, Row]] = {}
 
     def column(self, name: str) -> list[Any]:
         """A column of the leaderboard. One that it lacks is all None."""
@@ -178,6 +180,13 @@ class Results:
     @cached_property
     def curves(self) -> pa.Table:
         return self.folder.table("curves")
+
+    def scores_of(self, trial_id: str) -> dict[str, Row]:
+        """The rows of `details.scores`, by metric."""
+        if trial_id not in self._scores:
+            rows = details.scores(self.folder, trial_id).to_pylist()
+            self._scores[trial_id] = {row["metric"]: row for row in rows}
+        return self._scores[trial_id]
 
     def curve_of(self, trial_id: str) -> list[Row]:
         # Handing Arrow a Python value to compare with would make it import pandas.

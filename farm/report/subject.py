@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from farm.analysis import details
+from farm.analysis.configurations import describe
+from farm.analysis.truth import tally
 from farm.report import tables
 from farm.report.answer import name_of
 from farm.report.figures import predictions
@@ -32,6 +34,7 @@ class Mistake:
 class Subject:
     row: Row
     name: str
+    settings: str  # all of them, where `name` has only those that the run varies
     figures: list[Figure]
     by_fold: tables.Table | None
     tables: list[tables.Table]
@@ -42,18 +45,17 @@ class Subject:
 def examine(results: Results, row: Row, *, images: bool, data: Path | None) -> Subject:
     folder, trial_id, classes = results.folder, row["trial_id"], results.classes
     sample_ids, labels, probabilities = details.held_out(folder, trial_id)
+    answers = probabilities.argmax(1)
     by_class = details.per_class(folder, trial_id).to_pylist()
     positive = classes.index(results.facts["positive"]) if results.facts["positive"] else None
     figures = [
         *predictions.curves(labels, probabilities, by_class, positive),
         predictions.calibration(labels, probabilities, positive, row),
-        predictions.confusion_matrix(details.confusion(folder, trial_id), classes),
+        predictions.confusion_matrix(tally(labels, len(classes), answers, len(classes)), classes),
     ]
-    by_fold = None
-    if results.folds > 1:
-        by_fold = tables.per_fold(results, details.per_fold(folder, trial_id).to_pylist())
+    by_fold = tables.per_fold(results, trial_id) if results.folds > 1 else None
     small = [tables.per_class(results, by_class), tables.members(results, row)]
-    wrong = np.flatnonzero(probabilities.argmax(1) != labels)
+    wrong = np.flatnonzero(answers != labels)
     worst = wrong[np.argsort(-probabilities[wrong].max(1), kind="stable")[:MISTAKES_SHOWN]]
     mistakes = _mistakes(results, sample_ids[worst].tolist(), probabilities[worst])
     if images:
@@ -61,7 +63,14 @@ def examine(results: Results, row: Row, *, images: bool, data: Path | None) -> S
 
         urls = thumbnails(results, [mistake.sample for mistake in mistakes], data)
         mistakes = [replace(mistake, image=url) for mistake, url in zip(mistakes, urls, strict=True)]
-    return Subject(row, name_of(row), figures, by_fold, small, len(wrong), mistakes)
+    return Subject(row, name_of(row), _settings(results, row), figures, by_fold, small, len(wrong), mistakes)
+
+
+def _settings(results: Results, row: Row) -> str:
+    for trial in results.trials:
+        if trial.id == row["trial_id"]:
+            return describe(row | {"config": trial.config}, [*trial.config, "epochs", "seed"])
+    return ""
 
 
 def _mistakes(results: Results, sample_ids: list[int], probabilities: np.ndarray) -> list[Mistake]:

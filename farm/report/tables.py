@@ -4,17 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
 from typing import Any
 
-from farm.analysis.metrics import REPORTED
+from farm.analysis import details
 from farm.report.answer import estimate, name_of
 from farm.report.results import Results
 from farm.report.wording import MISSING, bounded, duration, listed, model_name, score, setting
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 
 MOST_ROWS = 50
-_KINDS = {"raw": "Held out", "corrected": "Corrected", "test": "Sealed test", "baseline": "Baseline"}
+_KINDS = {"corrected": "Corrected", "test": "Sealed test", "baseline": "Baseline"}
 
 
 @dataclass(frozen=True)
@@ -27,14 +26,17 @@ class Table:
 
 
 def every_metric(results: Results) -> Table:
-    kinds = [kind for kind in _KINDS if kind == "raw" or results.summary[kind]]
+    kinds = [kind for kind in _KINDS if results.summary[kind]]
     rows = [
-        [results.title_of(metric), *(bounded(*estimate(results, kind, metric)) for kind in kinds)]
-        for metric in REPORTED
-        if estimate(results, "raw", metric)[0] is not None
+        [
+            results.title_of(metric),
+            bounded(row["score"], (row["score_low"], row["score_high"])),
+            *(bounded(*estimate(results, kind, metric)) for kind in kinds),
+        ]
+        for metric, row in (results.scores_of(results.ids[0]) if results.ids else {}).items()
     ]
     note = "Brackets hold 95% intervals. Lower is better for log loss, Brier score and calibration error."
-    return Table("", ["", *(_KINDS[kind] for kind in kinds)], rows, note=note)
+    return Table("", ["Metric", "Held out", *(_KINDS[kind] for kind in kinds)], rows, note=note)
 
 
 def searches(results: Results) -> Table:
@@ -92,12 +94,13 @@ def per_class(results: Results, rows: Sequence[Row]) -> Table:
     return Table("By class", ["Class", "Images", *map(results.title_of, metrics)], cells, note=note)
 
 
-def per_fold(results: Results, rows: Sequence[Row]) -> Table:
+def per_fold(results: Results, trial_id: str) -> Table:
+    rows = details.per_fold(results.folder, trial_id).to_pylist()
     metrics = list(dict.fromkeys([results.metric, "auc", "accuracy", "sensitivity", "specificity"]))
     cells = [[str(row["fold"]), f"{row['images']:,}", *(score(row[m]) for m in metrics)] for row in rows]
-    for title, summarise in (("Mean", fmean), ("Standard deviation", stdev)):
-        columns = ([row[metric] for row in rows] for metric in metrics)
-        cells.append([title, "", *(score(None if None in each else summarise(each)) for each in columns)])
+    scores = results.scores_of(trial_id)
+    for title, column in (("Mean", "fold_mean"), ("Standard deviation", "fold_std")):
+        cells.append([title, "", *(score(scores.get(metric, {}).get(column)) for metric in metrics)])
     return Table("By fold", ["Fold", "Images", *map(results.title_of, metrics)], cells)
 
 

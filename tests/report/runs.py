@@ -107,6 +107,7 @@ def make_run(
     pruning = {sketch.search for sketch in sketches if sketch.status == PRUNED}
     for number, sketch in enumerate(sketches):
         writer.add(truth.simulate(number, sketch, ASHA if sketch.search in pruning else "none", random))
+        writer.flush_if_due()
     writer.flush()
     winner = publish(folder, final=final)["winner"]
     if sealed and looks and final and winner:

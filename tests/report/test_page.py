@@ -64,6 +64,7 @@ def test_the_answer_gives_the_summarys_numbers(mixed):
     )
     for kind in ("raw", "corrected", "test"):
         assert "95% interval {:.3f} to {:.3f}".format(*summary[f"{kind}_interval"]["auc"]) in text
+    assert f"uncorrected AUC is {summary['raw_on_corrected_folds']['auc']:.3f}" in text
     assert "Always answering “benign”" in text
     assert "patients unknown" in text
     assert "chance:" not in text

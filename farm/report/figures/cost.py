@@ -40,8 +40,8 @@ def score_against_cost(results: Results) -> Iterator[Figure]:
             stairs += [(placed[index][0], stairs[-1][1]), placed[index]]
         plot.add(lines([stairs], INK, 1, "3 2"))
         for index in best:
-            row = results.row(rows[index])
-            tip = f"Rank {row['rank']}, {row['configuration']}: {score(points[index][1])}"
+            leader = results.row(rows[index])
+            tip = f"Rank {leader['rank']}, {leader['configuration']}: {score(points[index][1])}"
             plot.add(dot(*placed[index], INK, 5, tip, hollow=True))
         for model, places in by_model.items():
             plot.add(cloud(places, colours[model], 5 if len(points) < 300 else 2))

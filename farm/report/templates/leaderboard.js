@@ -89,11 +89,11 @@
   function entry(row, least, most) {
     const opener = element("button", "", written("rank", row));
     opener.ariaExpanded = "false";
-    const words = element("td", "configuration", written("configuration", row));
+    const words = element("td", "configuration", element("div", "", written("configuration", row)));
     const badges = element("td", "badges");
     if (value("tied_with_best", row)) badges.append(element("span", "badge", row ? "tied" : "best"));
     if (value("pareto", row)) badges.append(" ", element("span", "badge", "Pareto"));
-    if (value("one_class", row)) words.append(" ", element("span", "badge alarm", "predicts one class"));
+    if (value("one_class", row)) words.append(element("span", "badge alarm", "predicts one class"));
     const cells = [element("td", "number", opener), words, badges, element("td", "search", written("search", row))];
     for (const name of [...shown, byId("other").value]) {
       cells.push(element("td", "number", written(name, row)));
