@@ -84,11 +84,14 @@ def dataset_of(found: Survey, data: DataSpec) -> Dataset:
     positive, assumed = positive_class(classes, data, found.listing.positive)
     images = found.images.take(kept)
     names = found.group_names()
+    parts = [entry.part for entry in entries if entry.part]
     return Dataset(
         samples=samples_table(entries, [names[number] for number in kept.tolist()], {}),
         classes=classes,
         positive=positive,
-        fingerprint=digest(images.digest, [(entry.path, entry.label, entry.patient) for entry in entries]),
+        fingerprint=digest(
+            images.digest, [(entry.path, entry.label, entry.patient) for entry in entries], *parts
+        ),
         grouping=grouping(entries),
         notes=(*found.listing.notes, describe(entries), *findings(found), *assumed),
         root=found.listing.root,

@@ -53,7 +53,7 @@ def decode(source: Path | np.ndarray, decoding: Decoding, box: Box | None = None
 def read_picture(source: Path | np.ndarray, max_side: int, box: Box | None = None) -> Picture:
     """Upright, cropped, at most `max_side` long, and still at its own bit depth."""
     with _reasons():
-        picture = Picture(source, "array") if isinstance(source, np.ndarray) else _open(source)
+        picture = _from_array(source) if isinstance(source, np.ndarray) else _open(source)
     pixels = picture.pixels
     if box is not None:
         pixels = pixels[box[1] : box[3], box[0] : box[2]]
@@ -100,6 +100,13 @@ def _reasons() -> Iterator[None]:
         ) from None
     except Exception as error:  # decoders raise all kinds of errors on damaged files
         raise UnreadableImage(" ".join(str(error).split()) or type(error).__name__) from error
+
+
+def _from_array(pixels: np.ndarray) -> Picture:
+    """Arithmetic widens 8-bit values to int64, and they are still 8-bit."""
+    if pixels.dtype.kind in "iu" and pixels.itemsize > 2 and pixels.min() >= 0 and pixels.max() <= 255:
+        pixels = pixels.astype(np.uint8)
+    return Picture(pixels, "array")
 
 
 def _is_dicom(path: Path, file: BinaryIO) -> bool:

@@ -1,4 +1,4 @@
-"""A data set's images, decoded once into one memory-mapped file in the cache."""
+"""A data set's images, decoded once into one file in the cache."""
 
 import os
 from collections.abc import Sequence
@@ -83,7 +83,19 @@ class DecodedFiles:
 def decode_all(
     root: Path, entries: Sequence[Entry], max_side: int, cache: Cache, progress: Progress
 ) -> DecodedFiles:
-    name = f"decoded/{digest(_VERSION, max_side, _stamp(root, entries))}"
+    key = digest(_VERSION, max_side, _stamp(root, entries))
+    while True:
+        found = _cached(f"decoded/{key}", root, entries, max_side, cache, progress)
+        # A file can become readable without changing: a share comes back, or a decoder is installed.
+        mended = [n for n in found.problems if isinstance(_read(root, entries[n], max_side), Picture)]
+        if not mended:
+            return found
+        key = digest(key, mended)
+
+
+def _cached(
+    name: str, root: Path, entries: Sequence[Entry], max_side: int, cache: Cache, progress: Progress
+) -> DecodedFiles:
     file, index = cache.find(f"{name}.bin"), cache.find(f"{name}.npz")
     if file is None or index is None:
         with cache.writing(f"{name}.npz") as index, cache.writing(f"{name}.bin") as file:
@@ -110,19 +122,20 @@ def _stamp(root: Path, entries: Sequence[Entry]) -> str:
     return hashed.hexdigest()
 
 
+def _read(root: Path, entry: Entry, max_side: int) -> Picture | str:
+    try:
+        return read_picture(root / entry.path, max_side, entry.box)
+    except UnreadableImage as error:
+        return str(error)
+
+
 def _write(
     root: Path, entries: Sequence[Entry], max_side: int, file: Path, index_file: Path, progress: Progress
 ) -> None:
-    def read(entry: Entry) -> Picture | str:
-        try:
-            return read_picture(root / entry.path, max_side, entry.box)
-        except UnreadableImage as error:
-            return str(error)
-
     index = np.zeros(len(entries), _ROW)
     texts: dict[str, dict[int, str]] = {"patients": {}, "problems": {}}
     with file.open("wb") as out, progress.stage("Decoding images", len(entries)) as advance:
-        for number, picture in enumerate(in_threads(read, entries)):
+        for number, picture in enumerate(in_threads(lambda entry: _read(root, entry, max_side), entries)):
             if isinstance(picture, str):
                 texts["problems"][number] = picture
             else:

@@ -43,6 +43,7 @@ class Listing:
     skipped: Mapping[str, str] = field(default_factory=dict)  # path: a plural noun, such as "masks"
     notes: tuple[str, ...] = ()
     positive: str | None = None
+    patients_guessed: bool = False  # then a DICOM file's own id outranks them
 
 
 @dataclass(frozen=True)

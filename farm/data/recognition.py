@@ -49,9 +49,13 @@ def recognise(path: Path) -> DataSpec:
             if mostly(layout.NAME, images) and (name != "mias" or tables):
                 return DataSpec(path=root, layout=name, table=path if path.is_file() else None)
     lookup = FileLookup(images if tables else ())
-    fits = [
-        fit for table in tables[:_MOST_TABLES] for fit in _fits(table, root, lookup, strict=path.is_file())
-    ]
+    # Where folders could give the classes, a table that cannot be read need not be the labels.
+    is_needed = len({image.rpartition("/")[0] for image in images}) < 2
+    fits = []
+    for table in tables[:_MOST_TABLES]:
+        fits += _fits(
+            table, root, lookup, strict=path.is_file() or (is_needed and table.suffix.lower() != ".txt")
+        )
     labelled = sorted((fit for fit in fits if fit[1] is not None), key=lambda fit: -len(fit[0].rows))
     if len({sheet.file for sheet, _ in labelled}) > 1 and len(labelled[0][0].rows) < len(images) * 0.9:
         raise FarmError(
@@ -75,9 +79,9 @@ def _fits(file: Path, root: Path, lookup: FileLookup, *, strict: bool) -> list[t
         pages = [name or None for name, rows in read_pages(file).items() if len(rows) > 1]
         sheets = [read_sheet(file, sheet=page) for page in pages]
     except FarmError:
-        if strict or file.suffix.lower() != ".txt":
+        if strict:
             raise
-        return []  # a read-me or a licence
+        return []
     fits = []
     for page, sheet in zip(pages, sheets, strict=True):
         titled = [place for place, title in enumerate(sheet.header) if title]

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,17 +77,33 @@ def read_sheet(file: Path, wanted: Sequence[str] = (), sheet: str | None = None)
     return Sheet(file, header, body)
 
 
-def read_pages(file: Path) -> dict[str, list[Row]]:
-    """The rows that are not empty, for each sheet of the file."""
+def read_lines(file: Path) -> list[str]:
+    from charset_normalizer import from_bytes
+
+    with _reading(file):
+        text = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        if text is None:
+            raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
+    return io.StringIO(str(text), newline=None).readlines()
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise FarmError(f"{file} is larger than {MAX_BYTES // 10**6} MB, the limit for a table.")
-        pages = _load(file)
+        yield
     except FarmError:
         raise
     except Exception as error:  # each format's library has its own errors
         reason = getattr(error, "strerror", None) or error
         raise FarmError(f"Cannot read {file}: {reason}. Save it again as CSV (UTF-8) or .xlsx.") from error
+
+
+def read_pages(file: Path) -> dict[str, list[Row]]:
+    """The rows that are not empty, for each sheet of the file."""
+    with _reading(file):
+        pages = _load(file)
     numbered = {
         name: enumerate(([_text(cell) for cell in row] for row in rows), 1) for name, rows in pages.items()
     }
@@ -109,13 +126,7 @@ def _load(file: Path) -> dict[str, Sequence[Sequence[object]]]:
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 for name in book.sheet_names
             }
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
-
-    lines = io.StringIO(str(text), newline=None).readlines()
+    lines = read_lines(file)
 
     def fit(separator: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in csv.reader(lines[:_TOP], delimiter=separator) if len(row) > 1)

@@ -102,7 +102,7 @@ def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *
     # An anonymiser may give every file one id, which tells nothing.
     named = decoded.patients if len(set(decoded.patients.values())) > 1 and data.patient != "none" else {}
     for number, patient in named.items():
-        if entries[number].patient is None:
+        if entries[number].patient is None or listing.patients_guessed:
             entries[number] = replace(entries[number], patient=patient)
     readable = [number for number in range(len(entries)) if number not in decoded.problems]
     entries, images = [entries[number] for number in readable], decoded.images.take(readable)

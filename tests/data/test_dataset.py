@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -148,6 +149,13 @@ def test_files_are_decoded_once_and_the_folder_is_left_alone(root, monkeypatch):
         assert pixels(pickle.loads(pickle.dumps(load(root))), size).shape == (12, size, size, 1)
     assert len(opened) == 12
     assert set(root.rglob("*")) == files
+
+
+def test_a_passing_failure_is_not_remembered(root, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(FarmError, match="Input/output error"):
+        patch.setattr("farm.data.decode._open", Mock(side_effect=OSError("Input/output error")))
+        load(root)
+    assert len(load(root).samples) == 12
 
 
 def test_a_cache_inside_the_data_is_refused(root, monkeypatch):

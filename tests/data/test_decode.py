@@ -69,6 +69,11 @@ def test_sixteen_bit_colour_keeps_its_low_bits(tmp_path, suffix):
     assert np.array_equal(decode(tmp_path / f"a.{suffix}", Decoding(white=255 * 16)), COLOUR)
 
 
+def test_arrays_decode_as_their_files_do():
+    for pixels in (COLOUR, COLOUR.astype(np.int64), COLOUR / 255):
+        assert np.array_equal(decode(pixels, Decoding()), COLOUR)
+
+
 def test_a_long_side_is_capped(tmp_path):
     assert read(save(tmp_path / "a.png", np.zeros((3000, 1500), np.uint8))).shape == (1024, 512)
 
@@ -126,6 +131,12 @@ def test_negative_values_are_not_clipped(tmp_path):
     for label in "01":
         save_dicom(tmp_path / label / "a.dcm", np.array([[-1024, -512, 0, 1023]], np.int16))
     assert load(tmp_path).images[0].tolist() == [[0, 64, 128, 255]]
+
+
+def test_the_dicom_patient_outranks_a_folder_for_each_visit(tmp_path):
+    for visit in range(8):
+        save_dicom(tmp_path / f"{visit % 2}/{visit}/a.dcm", texture(visit), PatientID=f"P{visit // 4}")
+    assert set(column(load(tmp_path), "group").values()) == {"P0", "P1"}
 
 
 def test_the_dicom_patient_is_the_group_unless_all_files_have_the_same(tmp_path):

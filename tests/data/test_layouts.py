@@ -17,7 +17,7 @@ IDC = [
     f"{p}/{c}/{p}_idx5_x{x}_y1_class{c}.png" for p in (8863, 10253) for c, x in ((0, 1), (0, 51), (1, 101))
 ]
 MIAS = """\
-The films are listed below.
+"Films" are listed below.
 mdb001 G CIRC B 200 600 40
 mdb002 G NORM
 mdb003 F CIRC B 100 500 90
@@ -88,7 +88,7 @@ def write_mias(root, count, side):
 @pytest.mark.parametrize(("name", "separator"), [("Info.txt", " "), ("labels.csv", ",")])
 def test_mias_films_take_their_worst_finding_and_pair_up(tmp_path, name, separator):
     write_mias(tmp_path, 6, 64)
-    (tmp_path / name).write_text(MIAS.replace(" ", separator))
+    (tmp_path / name).write_text(MIAS.replace(" ", separator)[0 if separator == " " else 7 :])
     samples = load(tmp_path, layout=recognise(tmp_path).layout).samples
     assert [label[0] for label in samples["label"].to_pylist()] == list("bnmmnb")
     assert [group[-1] for group in samples["group"].to_pylist()] == list("112233")

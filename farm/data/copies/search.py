@@ -93,7 +93,7 @@ def _confirm(groups: np.ndarray, candidates: Candidates, same: Comparison, likel
     """In rounds, each image tries its best candidate outside its group.
 
     In a large data set only the best tenth take part in a round, and the search ends when a whole round
-    of candidates that score below `likely` holds no copy.
+    that reaches below `likely` finds copies at less than one in `_LEAST_ROUND`.
     """
     failures, most = np.zeros(len(groups), int), max(_LEAST_ROUND, len(groups) // 10)
     while True:
@@ -107,7 +107,7 @@ def _confirm(groups: np.ndarray, candidates: Candidates, same: Comparison, likel
         tried = candidates.take(rows)
         pairs = np.column_stack([tried.one, tried.other, tried.pose]).tolist()
         passed = np.array(list(in_threads(lambda pair: same(*pair), pairs)))
-        if len(rows) == most and tried.score[-1] < likely and not passed.any():
+        if len(rows) == most and tried.score[-1] < likely and passed.sum() < most // _LEAST_ROUND:
             return groups
         groups = join(groups, tried.one[passed], tried.other[passed])
         failures[tried.one[~passed]] += 1

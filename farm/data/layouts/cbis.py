@@ -58,7 +58,7 @@ def read(request: Request) -> Listing:
         if found.label == "malignant":  # an image with several lesions takes the worst
             entries[found.path] = replace(first, label=found.label)
     skipped = {path: kind for path, kind in skipped.items() if path not in tables.values()}
-    unused = "masks and full images" if crop else "masks and crops"
+    unused = "images other than crops" if crop else "images other than full mammograms"
     skipped |= {path: unused for path in images if path not in entries}
     return Listing(request.root, [entries[path] for path in sorted(entries)], skipped)
 

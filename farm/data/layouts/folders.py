@@ -8,7 +8,8 @@ from farm.data.listing import TRAIN, Entry, Listing, Request, find_images, mostl
 from farm.errors import FarmError, SettingError
 
 _MASK_FILE = re.compile(
-    r"[_\-. ]mask([_\- ]?\d+| ?\(\d+\))?([_.]\w+\.rf\.\w+)?\.\w+$|(^|/)mask[_\-][^/]*$", re.I
+    r"[_\-. ](mask|seg|segmentation|gt)([_\- ]?\d+| ?\(\d+\))?([_.]\w+\.rf\.\w+)?\.\w+$|(^|/)mask[_\-][^/]*$",
+    re.I,
 )
 _MASK_FOLDER = re.compile(r"(.*[_\- ])?(masks?|ground[_\- ]?truths?|gt|segmentations?)", re.I)
 _LEAST_PATIENTS = 3  # subfolders a class; fewer are more likely sources or subtypes
@@ -42,7 +43,8 @@ def read(request: Request) -> Listing:
             f"{request.root} has fewer than two class folders with images. Put each class in a folder of "
             "its own, or let farm look for a table of labels: farm init DATA"
         )
-    return Listing(request.root, entries, skipped, _with_patients(entries, request.data.patient, subfolders))
+    notes = _with_patients(entries, request.data.patient, subfolders)
+    return Listing(request.root, entries, skipped, notes, patients_guessed=request.data.patient is None)
 
 
 def _with_patients(entries: list[Entry], pattern: str | None, subfolders: list[str]) -> tuple[str, ...]:
@@ -64,7 +66,7 @@ def _with_patients(entries: list[Entry], pattern: str | None, subfolders: list[s
         return ("The class folders have too few subfolders for patients. If they are, set data.patient.",)
     for entry, subfolder in zip(entries, subfolders, strict=True):
         entry.patient = subfolder or None
-    return ("Each folder inside a class folder is taken to be one patient; data.patient changes it.",)
+    return ("Each folder in a class is one patient, unless DICOM ids or data.patient say otherwise.",)
 
 
 def _places(folders: set[str]) -> dict[str, Place | str]:

@@ -11,7 +11,7 @@ from farm.data.decode import Decoding, read_picture
 from farm.data.layouts.table import table_file
 from farm.data.listing import Box, Entry, Listing, Request, counted, find_images
 from farm.data.picture import UnreadableImage
-from farm.data.sheets import TABLE_SUFFIXES, read_pages
+from farm.data.sheets import TABLE_SUFFIXES, read_lines, read_pages
 from farm.data.threads import in_threads
 from farm.errors import FarmError, SettingError
 
@@ -45,9 +45,9 @@ def read(request: Request) -> Listing:
     for path in images:
         match = NAME.search(path)
         if match is None or int(match[1]) not in findings:
-            skipped[path] = "images that the table does not name"
+            skipped[path] = "images not named in the table"
         elif files.setdefault(int(match[1]), path) != path:
-            skipped[path] = "files that repeat one in another folder"
+            skipped[path] = "files repeated in another folder"
     entries = [
         Entry(
             files.get(number, f"mdb{number:03}.pgm"),
@@ -89,8 +89,12 @@ def _read_labels(request: Request, others: list[str]) -> tuple[Path, dict[int, _
 
 def _findings(table: Path) -> list[tuple[int, _Finding]]:
     found = []
-    for number, cells in (row for rows in read_pages(table).values() for row in rows):
-        if match := _ROW.search(" ".join(" ".join(cells).split())):
+    if table.suffix.lower() == ".txt":  # the original has paragraphs of prose around its rows
+        lines = list(enumerate(read_lines(table), 1))
+    else:
+        lines = [(number, " ".join(cells)) for rows in read_pages(table).values() for number, cells in rows]
+    for number, line in lines:
+        if match := _ROW.search(re.sub(r"[\s,;]+", " ", line)):
             film, tissue, kind, severity = (text.upper() for text in match.groups("")[:4])
             if (kind == "NORM") == bool(severity):
                 raise FarmError(f"{table}, row {number}: a film is NORM, or else has a severity of B or M.")

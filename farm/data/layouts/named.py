@@ -19,7 +19,7 @@ def read_names(
         if match is None:
             skipped[path] = "images with other names"
         elif match[0] in entries:
-            skipped[path] = "files that repeat one in another folder"
+            skipped[path] = "files repeated in another folder"
         else:
             entries[match[0]] = entry(match)
     if not entries:

@@ -51,7 +51,7 @@ def read(request: Request) -> Listing:
             )
     if repeats := len(paths) - len(entries):
         notes.append(f"Passed over {counted(repeats, 'rows')} with an image that an earlier row has.")
-    skipped |= {path: "images that the table does not name" for path in images if path not in entries}
+    skipped |= {path: "images not named in the table" for path in images if path not in entries}
     skipped |= {path: "images without a label" for path, (_, entry) in entries.items() if not entry.label}
     skipped.pop(Path(os.path.relpath(sheet.file, request.root)).as_posix(), None)
     labelled = [entries[path][1] for path in sorted(entries) if entries[path][1].label]
