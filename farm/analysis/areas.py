@@ -5,58 +5,67 @@ scores below that image. So one sort serves every resample.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
+from functools import cached_property
 
 import numpy as np
 
-from farm.analysis.truth import Truth
+from farm.analysis.truth import Truth, weighted
 
 AREAS = ("auc", "auc_pr", "sensitivity_at_specificity")
 _CELLS = 1 << 20  # images times weightings that are held at once
-_WIDE = 16  # weightings, from which speed is worth more than the last digits
+_NARROWEST = 16
 
 
-def strips(truth: Truth, weights: np.ndarray) -> list[np.ndarray]:
+def strips(truth: Truth, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """The columns of (groups, weightings) in pieces that fit the cache, as the narrowest safe integers."""
-    most = (truth.sizes.sum(0).astype(weights.dtype) @ weights[: truth.sizes.shape[1]]).max()
-    kind, width = np.min_scalar_type(2 * int(most) + 2), max(_WIDE, _CELLS // len(truth.labels))
-    return [weights[:, start : start + width].astype(kind) for start in range(0, weights.shape[1], width)]
+    most = weighted([truth.sizes.sum(0, keepdims=True)], weights).max()
+    kind, width = np.min_scalar_type(2 * int(most)), max(_NARROWEST, _CELLS // len(truth.labels))
+    for start in range(0, weights.shape[1], width):
+        span = slice(start, start + width)
+        yield span, weights[:, span].astype(kind, order="C")
 
 
-def areas(
-    names: Collection[str],
-    is_positive: np.ndarray,
-    scores: np.ndarray,
-    groups: np.ndarray,
-    weights: Sequence[np.ndarray],
-    specificity: float,
-) -> dict[str, np.ndarray]:
-    """Each of `names` under each weighting. `weights` is what `strips` gives."""
-    (positives, own), (negatives, others) = (
-        _ascending(scores[side], groups[side]) for side in (is_positive, ~is_positive)
-    )
-    below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
-    ties = np.flatnonzero(below != up_to)
-    places = np.concatenate([below, up_to[ties], [len(negatives)]])
-    real = np.float32 if sum(strip.shape[1] for strip in weights) >= _WIDE else np.float64
-    values: dict[str, list[np.ndarray]] = {name: [] for name in names}
-    for strip in weights:
-        sums = _sums_before(strip, others, places)
-        rejected, total = sums[: len(own)], sums[-1].astype(np.float64)
-        weight = strip.take(own, axis=0)
-        found = weight.sum(0, dtype=strip.dtype)
+class Ordering:
+    """One model's images in the order of their score for one class."""
+
+    def __init__(
+        self, is_positive: np.ndarray, scores: np.ndarray, groups: np.ndarray, *, wide: bool
+    ) -> None:
+        """`wide` trades the last digits for speed, which suits the many weightings of a bootstrap."""
+        self._positives, self._own = _ascending(scores[is_positive], groups[is_positive])
+        negatives, others = _ascending(scores[~is_positive], groups[~is_positive])
+        below, up_to = (
+            negatives.searchsorted(self._positives),
+            negatives.searchsorted(self._positives, "right"),
+        )
+        self._ties, self._wide = np.flatnonzero(below != up_to), wide
+        places = np.concatenate([below, up_to[self._ties], [len(negatives)]])
+        self._negatives_before = _RunningSum(others, places, wide)
+
+    def areas(self, names: Collection[str], strip: np.ndarray, specificity: float) -> dict[str, np.ndarray]:
+        """Each of `names` under each weighting of one of `strips`."""
+        real, count = np.float32 if self._wide else np.float64, len(self._own)
+        sums, weight = self._negatives_before(strip), strip.take(self._own, axis=0)
+        rejected, total, found = sums[:count], sums[-1].astype(np.float64), weight.sum(0, dtype=strip.dtype)
+        values = {}
         for name in names:
             if name == "auc":
                 twice = rejected + rejected
-                twice[ties] = rejected[ties] + sums[len(own) : -1]
+                twice[self._ties] = rejected[self._ties] + sums[count:-1]
                 each, scale = twice.astype(real), 2 * total
             elif name == "auc_pr":
-                right = (found - _sums_before(strip, own, positives.searchsorted(positives))).astype(real)
-                each, scale = right / np.maximum(right + (sums[-1] - rejected), 1), np.ones_like(total)
+                right = (found - self._positives_before(strip)).astype(real)
+                each, scale = right / np.maximum(right + (sums[-1] - rejected), 1), np.ones(1)
             else:
-                each, scale = (rejected >= np.ceil(specificity * total - 1e-9)).astype(real), total / total
-            values[name].append(np.einsum("ij,ij->j", weight.astype(real), each) / (scale * found))
-    return {name: np.concatenate(pieces) for name, pieces in values.items()}
+                each, scale = (rejected >= np.ceil(specificity * total - 1e-9)).astype(real), np.ones(1)
+            mean = np.einsum("ij,ij->j", weight.astype(real), each) / (scale * found.astype(np.float64))
+            values[name] = np.where(total > 0, mean, np.nan)
+        return values
+
+    @cached_property
+    def _positives_before(self) -> "_RunningSum":
+        return _RunningSum(self._own, self._positives.searchsorted(self._positives), self._wide)
 
 
 def _ascending(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,20 +73,25 @@ def _ascending(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.n
     return scores[order], groups[order]
 
 
-def _sums_before(weights: np.ndarray, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """`weights[rows[:place]].sum(0)` for each of `places`."""
-    # NumPy's cumsum takes one number at a time. Cutting the rows into blocks that advance in step
-    # lets one vector addition serve every block and weighting.
-    length = math.isqrt(len(rows)) // 4 + 1 if weights.shape[1] > 1 else 1
-    blocks = len(rows) // length + 1
-    shifted = np.zeros(blocks * length, np.intp)
-    shifted[1 : len(rows) + 1] = rows
-    sums = weights.take(shifted.reshape(blocks, length).T, axis=0)
-    sums[0, 0] = 0
-    for step in range(1, length):
-        sums[step] += sums[step - 1]
-    carried = np.zeros_like(sums[0])
-    sums[-1, :-1].cumsum(0, dtype=sums.dtype, out=carried[1:])
-    sums += carried
-    block, step_of = np.divmod(places, length)
-    return sums.reshape(-1, weights.shape[1]).take(step_of * blocks + block, axis=0)
+class _RunningSum:
+    """Gives `weights[rows[:place]].sum(0)` for each of `places`.
+
+    NumPy's cumsum takes one number at a time. Cutting the rows into blocks that advance in step lets
+    one vector addition serve every block and weighting.
+    """
+
+    def __init__(self, rows: np.ndarray, places: np.ndarray, wide: bool) -> None:
+        length = math.isqrt(len(rows)) // 4 + 1 if wide else 1
+        blocks = len(rows) // length + 1
+        shifted = np.zeros(blocks * length, np.intp)
+        shifted[1 : len(rows) + 1] = rows
+        self._rows = np.ascontiguousarray(shifted.reshape(blocks, length).T)
+        self._places = places % length * blocks + places // length if wide else places
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        sums = weights.take(self._rows, axis=0)
+        sums[0, 0] = 0
+        for step in range(1, len(sums)):
+            sums[step] += sums[step - 1]
+        sums[:, 1:] += sums[-1, :-1].cumsum(0, dtype=sums.dtype)
+        return sums.reshape(-1, weights.shape[1]).take(self._places, axis=0)

@@ -13,10 +13,10 @@ LEVEL = 0.95
 def resample(groups: int, count: int, seed: int) -> np.ndarray:
     """How often each group is drawn in each of `count` resamples, (groups, count)."""
     random = np.random.default_rng(seed)
-    weights = np.empty((groups, count), np.float32)
-    for column in weights.T:
-        column[:] = np.bincount(random.integers(groups, size=groups), minlength=groups)
-    return weights
+    weights = np.empty((count, groups), np.uint8)
+    for drawn in weights:
+        drawn[:] = np.bincount(random.integers(groups, size=groups), minlength=groups)
+    return np.ascontiguousarray(weights.T)
 
 
 @dataclass(frozen=True)

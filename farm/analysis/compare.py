@@ -120,7 +120,16 @@ def _by_parameter(
         notes.append(
             "To keep every pair, set scheduler: none and run the sweep again. Only pruned trials run."
         )
-    return _comparison(metric, list(map(row, found)), f"The effect of {by}, all else equal", notes)
+    rows = [row(each) if against is not None else _better_first(row(each), metric) for each in found]
+    rows.sort(key=lambda row: -abs(row.get("effect", 0)))
+    return _comparison(metric, rows, f"The effect of {by}, all else equal", notes)
+
+
+def _better_first(row: Row, metric: str) -> Row:
+    if not row.get("effect") or (row["effect"] > 0) != (metric in ERRORS):
+        return row
+    swapped = {"a": row["b"], "b": row["a"], "score_a": row["score_b"], "score_b": row["score_a"]}
+    return row | swapped | {"effect": -row["effect"], "low": -row["high"], "high": -row["low"]}
 
 
 def _comparison(metric: str, rows: list[Row], title: str, notes: list[str]) -> Comparison:

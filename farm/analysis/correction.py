@@ -4,6 +4,7 @@ This is bootstrap bias-corrected cross-validation (doi:10.1007/s10994-018-5714-4
 of single images. Each resample picks its own winner, which is scored on the groups that it left out.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from farm.analysis.bootstrap import interval
 from farm.analysis.evidence import Evidence, Row, finite
 from farm.analysis.metrics import ERRORS
+from farm.analysis.truth import weighted
 from farm.spec.search import FOLDS_WITH_RUNGS
 from farm.store.folder import RunFolder
 
@@ -49,9 +51,9 @@ def correct(
             f"pruning saw {folds}, so none is left to judge its survivors. "
             "Start a run with more folds, or with scheduler: none."
         )
-    clean = evidence.in_fold[:, seen:].any(1)
-    left_out = ((evidence.resamples == 0) & clean[:, None]).astype(np.float32)
-    usable = np.isfinite(resampled).all(0) & (evidence.truth.sizes.astype(np.float32) @ left_out > 0).all(0)
+    clean = evidence.in_fold[:, seen:].sum(1, keepdims=True) > 0
+    left_out = (evidence.resamples == 0) & clean
+    usable = np.isfinite(resampled).all(0) & (weighted([evidence.truth.sizes], left_out)[0] > 0).all(0)
     names = [name for name in evidence.reported if name != _BIASED_WHEN_SMALL]
     scores = {name: np.full(len(usable), np.nan) for name in names}
     winners = resampled.argmax(0)
@@ -64,11 +66,13 @@ def correct(
     if evidence.metric not in enough:
         return no_correction("too few resamples leave out a group of every class. It takes more images.")
     means = {name: np.nanmean(values, keepdims=True) for name, values in enough.items()}
+    # A resample leaves out 1 in e groups. Their score varies e - 1 times as much as that of all groups.
+    narrowed = {name: values[None] / math.sqrt(math.e - 1) for name, values in enough.items()}
     judges = evidence.truth.take(evidence.fold >= seen)
     return {
         "corrected": finite({name: mean[0] for name, mean in means.items()}),
         "corrected_interval": finite(
-            {name: interval(name, means[name], enough[name][None], judges)[0] for name in _bounded(enough)}
+            {name: interval(name, means[name], narrowed[name], judges)[0] for name in _bounded(enough)}
         ),
         "corrected_reason": None,
         "corrected_folds": list(range(seen, evidence.folds)),

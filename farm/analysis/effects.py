@@ -62,7 +62,7 @@ class Contest:
     @cached_property
     def _last_fold_resampled(self) -> np.ndarray:
         evidence = self.evidence
-        weights = evidence.resamples * evidence.in_fold[:, -1:].astype(np.float32)
+        weights = evidence.resamples * (evidence.in_fold[:, -1:] > 0)
         return evidence.measure([self.metric], self.probabilities, weights)[self.metric]
 
     def _resampled_variance(self, pairs: Sequence[Pair], fold: int) -> tuple[float, float]:

@@ -36,7 +36,9 @@ class Ensemble:
     def description(self) -> str:
         kinds = {"top": "mean of the top", "greedy": "greedy blend of", "mean": "mean of"}
         trials = f"{len(self.members)} trial{'s' * (len(self.members) > 1)}"
-        return f"{kinds[self.spec.method]} {trials}" + f", per {self.spec.per}" * bool(self.spec.per)
+        if self.spec.per:
+            return f"mean of {trials}, the best of each {self.spec.per}"
+        return f"{kinds[self.spec.method]} {trials}"
 
 
 def build_ensemble(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from farm.analysis.bootstrap import resample
 from farm.analysis.metrics import REPORTED, Scores, measure
 from farm.analysis.truth import Truth, numbered
-from farm.errors import FarmError
+from farm.errors import FarmError, SettingError
 from farm.spec.ensembles import StatisticsSpec
 from farm.spec.metrics import PATIENT
 from farm.store.folder import RunFolder, read_parquet
@@ -78,6 +78,21 @@ class Evidence:
 
     def measure(self, names: Iterable[str], probabilities: np.ndarray, weights: np.ndarray) -> Scores:
         return measure(list(names), self.truth, probabilities, weights, self.settings.specificity)
+
+    def check_metric(self) -> None:
+        """Every fold has images of each class, but it may lack patients of one."""
+        if not self.metric.startswith(PATIENT):
+            return
+        if self.truth.patients is None:
+            raise SettingError(("metric",), "the data names no patients. Rank on a metric of images.")
+        constant = np.zeros((1, len(self.fold), self.truth.classes))
+        if undefined := np.isnan(self.measure([self.metric], constant, self.in_fold)[self.metric]).sum():
+            raise SettingError(
+                ("metric",),
+                f"{self.metric} is undefined on {undefined} of {self.folds} folds, which lack patients of "
+                "some class: a patient with any positive image is positive. Use patient_recognition_rate, "
+                "or a metric of images.",
+            )
 
     def read(self, trial_ids: Sequence[str], out: np.ndarray | None = None) -> np.ndarray:
         """Stored probabilities, (trials, images, classes), read one part at a time."""

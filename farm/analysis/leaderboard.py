@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -26,7 +27,9 @@ def rank(evidence: Evidence, trials: Sequence[Row], assessment: Assessment) -> p
     """
     metric, paths = evidence.metric, varied(trials)
     complete = {trial["trial_id"]: trial for trial in trials if trial["status"] == COMPLETE}
-    rows = [trial | {"configuration": describe(trial, paths[trial["model"]])} for trial in complete.values()]
+    rows: list[Row] = [
+        trial | {"configuration": describe(trial, paths[trial["model"]])} for trial in complete.values()
+    ]
     rows += [
         {
             "trial_id": ensemble.trial_id,
@@ -40,7 +43,7 @@ def rank(evidence: Evidence, trials: Sequence[Row], assessment: Assessment) -> p
         for ensemble in assessment.ensembles
     ]
 
-    def column(name: str) -> list:
+    def column(name: str) -> list[Any]:
         given = assessment.columns.get(name)
         values = [row.get(name) for row in rows] if given is None else given.tolist()
         return [None if isinstance(value, float) and math.isnan(value) else value for value in values]

@@ -9,8 +9,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from farm.analysis.areas import AREAS, areas, strips
-from farm.analysis.truth import Truth, tally
+from farm.analysis.areas import AREAS, Ordering, strips
+from farm.analysis.truth import Truth, tally, weighted
 from farm.data.threads import in_threads
 from farm.spec.metrics import METRICS, PATIENT
 
@@ -19,6 +19,7 @@ REPORTED = (*METRICS, "one_vs_rest_accuracy", "sensitivity_at_specificity", *ERR
 CALIBRATION_BINS = 10
 _RECOGNITION = "patient_recognition_rate"
 _CELLS = 1 << 21  # of probabilities or of results, that are worked on at once
+_WIDE = 32  # weightings, from which they are taken for resamples
 
 Scores = dict[str, np.ndarray]
 
@@ -45,7 +46,7 @@ def measure(
     """Each of `names`, from `REPORTED`, as an array (models, weightings). An undefined value is NaN.
 
     Shapes: `probabilities` (models, images, classes); `weights` (groups, weightings), whole numbers
-    held as floats, which say how many times each group counts.
+    that say how many times each group counts.
     """
     values = {name: np.full((len(probabilities), weights.shape[1]), np.nan) for name in names}
     batch = max(1, _CELLS // (truth.classes * max(len(truth.labels), weights.shape[1])))
@@ -59,15 +60,8 @@ def measure(
 
     spans = [slice(start, start + batch) for start in range(0, len(probabilities), batch)]
     # Under few weightings, the time goes to Python, which threads do not share.
-    list((in_threads if len(spans) > 1 and weights.shape[1] > 100 else map)(fill, spans))
+    list((in_threads if len(spans) > 1 and weights.shape[1] >= _WIDE else map)(fill, spans))
     return values
-
-
-def _weighted(tables: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """From a (rows, groups) table for each model to (models, rows, weightings)."""
-    stacked = np.concatenate(tables, dtype=weights.dtype)
-    sums = stacked @ weights[: stacked.shape[1]]
-    return sums.reshape(len(tables), -1, weights.shape[1]).astype(np.float64)
 
 
 def _of_labels(
@@ -77,9 +71,9 @@ def _of_labels(
         return {}
     (classes, groups), judged = truth.sizes.shape, truth.judged
     answers = probabilities.argmax(2)
-    actual = _weighted([truth.sizes], weights)
-    called = _weighted([tally(each, classes, truth.groups, groups) for each in answers], weights)
-    right = _weighted(
+    actual = weighted([truth.sizes], weights)
+    called = weighted([tally(each, classes, truth.groups, groups) for each in answers], weights)
+    right = weighted(
         [tally(each, classes, truth.groups, groups, each == truth.labels) for each in answers], weights
     )
     total, hits = actual.sum(1), right.sum(1)
@@ -106,12 +100,15 @@ def _of_order(
     sums = {name: np.zeros((len(probabilities), weights.shape[1])) for name in AREAS if name in names}
     if not sums:
         return {}
-    pieces = strips(truth, weights)
-    for label in truth.judged:
-        is_positive = truth.labels == label
-        for model, scores in enumerate(probabilities[:, :, label]):
-            for name, value in areas(sums, is_positive, scores, truth.groups, pieces, specificity).items():
-                sums[name][model] += value
+    orderings = [
+        (model, Ordering(truth.labels == label, each[:, label], truth.groups, wide=weights.shape[1] >= _WIDE))
+        for model, each in enumerate(probabilities)
+        for label in truth.judged
+    ]
+    for span, strip in strips(truth, weights):
+        for model, ordering in orderings:
+            for name, value in ordering.areas(sums, strip, specificity).items():
+                sums[name][model, span] += value
     return {name: value / len(truth.judged) for name, value in sums.items()}
 
 
@@ -121,7 +118,7 @@ def _of_probabilities(
     if not any(name in ERRORS for name in names):
         return {}
     groups, values = truth.sizes.shape[1], {}
-    total = truth.sizes.sum(0) @ weights[:groups]
+    total = weighted([truth.sizes], weights)[0].sum(0)
     given = probabilities[:, np.arange(len(truth.labels)), truth.labels].astype(np.float64)
     if "loss" in names:
         values["loss"] = _summed(-np.log(np.maximum(given, np.finfo(np.float32).eps)), truth, weights)
@@ -137,13 +134,13 @@ def _of_probabilities(
             tally(each, CALIBRATION_BINS, truth.groups, groups, gap)
             for each, gap in zip(bins, gaps, strict=True)
         ]
-        values["calibration_error"] = np.abs(_weighted(tables, weights)).sum(1)
+        values["calibration_error"] = np.abs(weighted(tables, weights)).sum(1)
     return {name: value / total for name, value in values.items()}
 
 
 def _summed(values: np.ndarray, truth: Truth, weights: np.ndarray) -> np.ndarray:
     """From (models, images) to (models, weightings)."""
-    return _weighted([np.bincount(truth.groups, each)[None] for each in values], weights)[:, 0]
+    return weighted([np.bincount(truth.groups, each)[None] for each in values], weights)[:, 0]
 
 
 def _of_patients(
@@ -152,7 +149,7 @@ def _of_patients(
     if truth.patients is None or not any(name.startswith(PATIENT) for name in names):
         return {}
     diagnoses, values = truth.diagnoses, {}
-    patients = _weighted([diagnoses.sizes], weights)[0]
+    patients = weighted([diagnoses.sizes], weights)[0]
     if _RECOGNITION in names:
         right = probabilities.argmax(2) == truth.labels
         shares = truth.patient_means(right[:, :, None])[:, :, 0]

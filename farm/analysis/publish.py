@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from farm.store.schema import COMPLETE, FAILED, PRUNED, SCHEMAS, Record
 from farm.store.writer import write_json, write_parquet
 
 # Raise this with any change that alters a published number. Finished runs then work theirs out again.
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2
 _FACTS = ("metric", "classes", "positive", "grouping", "ensembles", "statistics", "folds_pruning_saw")
 
 
@@ -32,18 +34,23 @@ def publish(folder: RunFolder, *, final: bool = True) -> dict[str, Any]:
     """
     inputs = _inputs(folder)
     stored = _still_true(folder, inputs)
+    looks = _contents(folder.path.glob("test_predictions.parquet"))
+    if stored and stored.get("test_inputs") == looks:
+        return stored
     summary = stored or _derive(folder, inputs, final)
-    summary = summary | sealed_summary(folder, summary["winner"])
-    if summary != stored:
-        write_json(folder.path / "summary.json", summary)
+    summary |= sealed_summary(folder, summary["winner"]) | {"test_inputs": looks}
+    write_json(folder.path / "summary.json", summary)
     return summary
 
 
 def _inputs(folder: RunFolder) -> str:
     """A digest of all that the derived files depend on. A trial's row is its commit, predictions and all."""
-    files = [folder.path / "samples.parquet", *folder.parts("trials")]
-    contents = [xxhash.xxh3_128_hexdigest(file.read_bytes()) for file in files]
+    contents = _contents([*folder.path.glob("samples.parquet"), *folder.parts("trials")])
     return digest(ANALYSIS_VERSION, contents, json.dumps([folder.facts.get(name) or None for name in _FACTS]))
+
+
+def _contents(files: Iterable[Path]) -> str:
+    return digest([xxhash.xxh3_128_hexdigest(file.read_bytes()) for file in files])
 
 
 def _still_true(folder: RunFolder, inputs: str) -> dict[str, Any] | None:
@@ -57,6 +64,7 @@ def _still_true(folder: RunFolder, inputs: str) -> dict[str, Any] | None:
 
 def _derive(folder: RunFolder, inputs: str, final: bool) -> dict[str, Any]:
     evidence, trials = Evidence.of(folder), read_trials(folder)
+    evidence.check_metric()
     complete = [trial for trial in trials if trial["status"] == COMPLETE]
     if final and complete:
         assessment = assess(evidence, complete, folds_seen(folder, trials))

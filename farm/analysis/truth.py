@@ -73,3 +73,15 @@ def tally(
 ) -> np.ndarray:
     """How often each pair of a row and a column occurs, or the sum of its values, (height, width)."""
     return np.bincount(rows * width + columns, values, height * width).reshape(height, width)
+
+
+def weighted(tables: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """From a (rows, groups) table for each model to its weighted sums, (models, rows, weightings)."""
+    # Resamples are bytes. They are widened a few groups at a time, and single precision is enough.
+    real = np.result_type(weights.dtype, np.float32)
+    stacked, step = np.concatenate(tables, dtype=real), max(1, (1 << 20) // weights.shape[1])
+    sums = np.zeros((len(stacked), weights.shape[1]))
+    for start in range(0, stacked.shape[1], step):
+        some = stacked[:, start : start + step]
+        sums += some @ weights[start : start + some.shape[1]].astype(real, copy=False)
+    return sums.reshape(len(tables), -1, weights.shape[1])

@@ -85,7 +85,7 @@ def _print_effects(found: "Comparison", format: Format) -> list[str]:
             f"{row['pairs']:,} of {row['pairs_tried']:,}",
             _effect(row),
             *(_p(row[name]) for name in ("p", "p_holm", "p_plain")),
-            f"{row['a']} less {row['b']}",
+            f"{row['a']} minus {row['b']}",
         ]
         for row in rows
     ]

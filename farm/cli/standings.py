@@ -88,7 +88,7 @@ def _answer(summary: Row, winner: Row) -> Iterator[str]:
     if 0 < summary.get("corrected_images", 0) < summary["images"]:
         there = as_text(Score(summary["raw_on_corrected_folds"][metric]))
         where = (
-            f" From the {summary['corrected_images']:,} images that did not steer the search, on which the "
+            f" From the {summary['corrected_images']:,} images that pruning never saw, on which the "
             f"raw {metric} is {there}."
         )
     yield entry("Corrected", "corrected", f"Allows for having picked the best.{where}")

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from farm.errors import Key, SettingError, unknown
+from farm.spec.models import NATIVE
 from farm.spec.search import Search
 from farm.spec.section import Section, misplaced
 from farm.spec.space import Fixed, Range, leaves
@@ -108,6 +109,8 @@ def _check_pick(pick: Pick, searches: Sequence[Search], key: Key) -> None:
     for path, wanted in pick.items():
         if path not in offered:
             raise SettingError((*key, path), unknown("parameter", path, offered))
+        if NATIVE in _options(wanted):
+            raise SettingError((*key, path), "trials are stored with their size in pixels. Give that number.")
         if isinstance(wanted, dict):
             raise SettingError(
                 (*key, path), "takes a value or a list. Name a nested one by path, as classifier.logistic.C."
@@ -131,7 +134,7 @@ def _supplies(search: Search, pick: Pick) -> bool:
 def _allows(offered: list[Fixed | Range], value: Any) -> bool:
     number = isinstance(value, int | float)
     return any(
-        (number if leaf.loose else leaf.value == value)
+        leaf.value == value or (number and leaf.value == NATIVE)
         if isinstance(leaf, Fixed)
         else number and leaf.low <= value <= leaf.high
         for leaf in offered
