@@ -14,6 +14,7 @@ import typer
 from PIL import Image
 from typer.testing import CliRunner
 
+import farm
 from farm.analysis.publish import publish
 from farm.cli.report import report as command
 from farm.errors import FarmError
@@ -238,3 +239,7 @@ def test_the_same_run_gives_the_same_file_and_loads_no_heavy_library(copy):
     )
     assert not {"torch", "ray", "matplotlib", "sklearn", "cv2"} & set(loaded.stdout.split())
     assert (copy.path / "report.html").read_bytes() == write_report(copy).read_bytes()
+
+
+def test_the_python_twin_is_not_hidden_by_its_package(copy):
+    assert farm.report(str(copy.path), out=copy.path / "other.html").is_file()
