@@ -55,6 +55,8 @@ COHORTS = [
     Cohort(40, (5, 25), 1.8),
     Cohort(60, (2, 40), 1.8, mixed=True),
 ]
+# Shown without a target, as the limits of the method.
+SMALL_COHORTS = [Cohort(60, (1, 1), 3.0), Cohort(15, (2, 60), 1.8, mixed=True)]
 
 
 def coverage(
@@ -92,12 +94,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2000)
     repeats, missed = parser.parse_args().repeats, False
     print(f"{'':<30}true AUC     auc  accuracy  sensitivity  AUC by percentiles  tied")
-    for cohort in COHORTS:
+    for cohort in (*COHORTS, *SMALL_COHORTS):
         found = coverage(cohort, repeats)
         cells = "{auc:6.1%}  {accuracy:8.1%}  {sensitivity:11.1%}  {percentiles:18.1%}".format(**found)
         ties = tied_share(cohort, repeats // 20)
         print(f"{cohort!s:<30}{cohort.truths['auc']:8.3f}  {cells}  {ties:.1%}", flush=True)
-        missed |= not all(0.93 <= found[name] <= 0.97 for name in cohort.truths)
+        missed |= cohort in COHORTS and not all(0.93 <= found[name] <= 0.97 for name in cohort.truths)
     sys.exit(missed)
 
 

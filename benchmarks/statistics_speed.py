@@ -50,9 +50,10 @@ def timed(title: str, *arguments: str | Path) -> float:
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - began
+    busy = usage.ru_utime + usage.ru_stime
     if status:
         sys.exit(f"{title} failed.")
-    print(f"{title:<28}{seconds:6.1f} s {usage.ru_maxrss / 1024:6.0f} MiB", flush=True)
+    print(f"{title:<28}{seconds:6.1f} s {busy:6.1f} s of CPU {usage.ru_maxrss / 1024:6.0f} MiB", flush=True)
     return seconds
 
 

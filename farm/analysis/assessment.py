@@ -9,8 +9,9 @@ import numpy as np
 from farm.analysis.bootstrap import interval, tied_with_best
 from farm.analysis.correction import correct
 from farm.analysis.ensembles import Ensemble, Unbuildable, build_ensemble
-from farm.analysis.evidence import Evidence, Row, finite, fold_statistics, headline_metrics
+from farm.analysis.evidence import Evidence, finite, fold_statistics, headline_metrics
 from farm.spec.ensembles import EnsembleSpec
+from farm.store.schema import Row
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from farm.analysis.configurations import settings_of
 from farm.analysis.correction import folds_seen
 from farm.analysis.details import find_row
 from farm.analysis.effects import Contest, holm
-from farm.analysis.evidence import Evidence, Row, read_trials
+from farm.analysis.evidence import Evidence, read_trials
 from farm.analysis.metrics import ERRORS
 from farm.analysis.pairing import Matchup, matchups
 from farm.analysis.subgroups import subgroups
 from farm.errors import FarmError, unknown
 from farm.store.folder import RunFolder
+from farm.store.schema import Row
 
 _NUMBERS = ("score_a", "score_b", "effect", "low", "high", "p", "p_holm", "p_plain")
 EFFECTS = pa.schema(
@@ -90,7 +91,7 @@ def _by_parameter(
         trials = [trial for trial in trials if trial["search"] == search]
     found = matchups(trials, by, against)
     # On the folds that chose them, the survivors of the weaker value look better than they are.
-    judged = [each for each in found if not each.too_few and not (each.thinned and seen >= evidence.folds)]
+    judged = {each for each in found if not each.too_few and not (each.thinned and seen >= evidence.folds)}
     ids = sorted({trial_id for each in judged for a, b in each.pairs for trial_id in (*a, *b)})
     contest = Contest(evidence, metric, evidence.read(ids))
     place = {trial_id: index for index, trial_id in enumerate(ids)}
@@ -102,7 +103,7 @@ def _by_parameter(
             "pairs": len(matchup.pairs),
             "pairs_tried": len(matchup.tried),
         }
-        if not any(matchup is each for each in judged):
+        if matchup not in judged:
             left = "too few pairs" if matchup.too_few else "no fold that it did not see"
             return counts | {"verdict": f"Cannot tell {matchup.a} from {matchup.b}: pruning has left {left}."}
         pairs = [([place[each] for each in a], [place[each] for each in b]) for a, b in matchup.pairs]

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from farm.analysis.evidence import Row
+from farm.store.schema import Row
 
 BESIDE_CONFIG = {"epochs": pa.int32(), "seed": pa.int64(), "dtype": pa.string()}
 _ALWAYS_NAMED = ("backbone", "classifier")

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from farm.analysis.bootstrap import interval
-from farm.analysis.evidence import Evidence, Row, finite
+from farm.analysis.evidence import Evidence, finite
 from farm.analysis.metrics import ERRORS
 from farm.analysis.truth import weighted
 from farm.spec.search import FOLDS_WITH_RUNGS
 from farm.store.folder import RunFolder
+from farm.store.schema import Row
 
 # On the third of the data that a resample leaves out, this would be far higher than on all of it.
 _BIASED_WHEN_SMALL = "calibration_error"

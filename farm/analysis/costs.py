@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from farm.analysis.evidence import Row
+from farm.store.schema import Row
 
 _AFTER_THE_BACKBONE = ("classifier", "balance")
 

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from farm.analysis.bootstrap import LEVEL, Support, spread
-from farm.analysis.evidence import Evidence, Row
+from farm.analysis.evidence import Evidence
+from farm.store.schema import Row
 
 Pair = tuple[Sequence[int], Sequence[int]]  # the trials on each side, which are averaged
 

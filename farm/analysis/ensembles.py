@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farm.analysis.evidence import Evidence, Row
+from farm.analysis.evidence import Evidence
 from farm.analysis.metrics import measure
 from farm.analysis.truth import Truth
 from farm.cache import digest
 from farm.spec.ensembles import NEEDS_FOLDS, EnsembleSpec, picks
+from farm.store.schema import Row
 
 MODEL = "ensemble"
 

@@ -17,8 +17,7 @@ from farm.errors import FarmError, SettingError
 from farm.spec.ensembles import StatisticsSpec
 from farm.spec.metrics import PATIENT
 from farm.store.folder import RunFolder, read_parquet
-
-Row = dict[str, Any]
+from farm.store.schema import Row
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,8 @@ from farm.analysis.assessment import Assessment
 from farm.analysis.configurations import BESIDE_CONFIG, describe, typed, varied
 from farm.analysis.costs import ensemble_costs, pareto_front
 from farm.analysis.ensembles import MODEL
-from farm.analysis.evidence import Evidence, Row, headline_metrics, read_trials
-from farm.store.folder import RunFolder
-from farm.store.schema import COMPLETE, COSTS
-
-
-def build_leaderboard(folder: RunFolder) -> pa.Table:
-    return rank(Evidence.of(folder), read_trials(folder), Assessment())
+from farm.analysis.evidence import Evidence, headline_metrics
+from farm.store.schema import COMPLETE, COSTS, Row
 
 
 def rank(evidence: Evidence, trials: Sequence[Row], assessment: Assessment) -> pa.Table:

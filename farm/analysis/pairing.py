@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from farm.analysis.configurations import as_word, settings_of
-from farm.analysis.evidence import Row
 from farm.errors import FarmError, unknown
-from farm.store.schema import COMPLETE, FAILED, PRUNED
+from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 
 MOST_VALUES = 50
 FEWEST_SURVIVING_PAIRS = 3
 
 
-@dataclass
+@dataclass(eq=False)
 class Matchup:
     """Two values of a parameter, and for each setting of all the others, the trials with either."""
 
