@@ -140,8 +140,8 @@ def _notes(results: Results, winner: Row) -> Iterator[str]:
         )
     if "patients unknown" in results.facts["grouping"]:
         yield (
-            f"Grouping: {results.facts['grouping']}. Different images of one unknown patient may lie on both "
-            "sides of a split, which would make every score here too high."
+            f"{sentence(results.facts['grouping'])} Different images of one patient may therefore lie on "
+            "both sides of a split, which could make every score here too high."
         )
     if failed := results.statuses[FAILED]:
         yield f"{failed:,} of the {len(results.trials):,} trials failed. The reasons are under Searches."

@@ -9,6 +9,7 @@ from farm.data.listing import counted
 from farm.report.answer import corrected_on, estimate, name_of
 from farm.report.results import FEATURES, Results, Search
 from farm.report.wording import bounded, listed, sentence
+from farm.spec.ensembles import EnsembleSpec
 from farm.store.schema import FAILED, PRUNED
 
 _SAMPLERS = {
@@ -35,7 +36,7 @@ _CLASSIFIERS = {"lightgbm": "LightGBM", "xgboost": "XGBoost"}
 
 
 def methods(results: Results) -> str:
-    parts = (_data, _searches, _scoring, _selection, _software)
+    parts = (_data, _searches, _ensembles, _scoring, _selection, _software)
     return " ".join(sentence(words) for part in parts for words in part(results))
 
 
@@ -48,7 +49,7 @@ def _data(results: Results) -> Iterator[str]:
     if results.crossing_groups:
         yield f"They formed {groups}, of which {results.crossing_groups:,} crossed the split, so it is leaky"
     else:
-        yield f"They formed {groups}, and no group was divided by any split"
+        yield f"They formed {groups}, and no group crossed the split"
     yield (
         f"A test set of {counted(results.sealed, 'images')} was sealed"
         if results.sealed
@@ -81,13 +82,16 @@ def _searches(results: Results) -> Iterator[str]:
             ends.append(f"{failed:,}{' of them' * (not ends)} failed")
         if ends:
             yield ", and ".join(ends)
-    for index, model in enumerate(results.column("model")):
-        if model == ENSEMBLE:
-            row = results.row(index)
-            learns = results.facts["ensembles"][row["search"]]["method"] != "mean"
-            how = "for each fold its members were chosen on the other folds"
-            how = how if learns else "its members were picked by their settings"
-            yield f"{name_of(row)} averaged stored predictions; {how}"
+
+
+def _ensembles(results: Results) -> Iterator[str]:
+    rows = results.leaders("model", "search")
+    for name, spec in (results.facts.get("ensembles") or {}).items():
+        if (ENSEMBLE, name) in rows:
+            how = "its members were picked by their settings"
+            if EnsembleSpec(**spec).learns:
+                how = "for each fold its members were chosen on the other folds"
+            yield f"{name_of(results.row(rows[ENSEMBLE, name]))} averaged stored predictions; {how}"
 
 
 def _rule(search: Search) -> str:

@@ -28,7 +28,7 @@ from farm.report.figures.svg import Figure
 from farm.report.methods import methods
 from farm.report.results import FEATURES, Results
 from farm.report.subject import examine
-from farm.report.wording import score, visible
+from farm.report.wording import listed, score, visible
 from farm.store.folder import RunFolder
 from farm.store.schema import Row
 from farm.store.writer import write_text
@@ -85,6 +85,7 @@ def _content(
             own.append(drawn[name])
         return own
 
+    effects = [(search.name, importance(results, search)) for search in results.searches if search.varied]
     subject = examine(results, row, images=images, data=data) if row else None
     return {
         "results": results,
@@ -94,7 +95,8 @@ def _content(
         "board": pack_board(results),
         "leaders": named(best_of_each_search(results)),
         "backbones": named([*heat_maps(results), *metrics_by_backbone(results)]),
-        "importance": named(importance(results)),
+        "importance": named(figure for _, figure in effects if figure),
+        "undecided": listed(f"“{name}”" for name, figure in effects if not figure),
         "tried": tables.tried(results),
         "searches": [tables.searches(results), tables.failures(results)],
         "progress": named(progress(results)),

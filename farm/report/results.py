@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -14,10 +14,10 @@ from ruamel.yaml import YAML, YAMLError
 from farm.analysis import details
 from farm.data.listing import counted
 from farm.errors import FarmError
-from farm.report.wording import capital, metric_name
+from farm.report.wording import capital, known, metric_name
 from farm.spec.ensembles import StatisticsSpec
 from farm.store.folder import RunFolder
-from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
+from farm.store.schema import COMPLETE, PRUNED, Row
 
 FEATURES = "features"
 
@@ -62,7 +62,7 @@ class Search:
 
     @cached_property
     def scored(self) -> list[Trial]:
-        return [trial for trial in self.trials if trial.status != FAILED and trial.steps]
+        return [t for t in self.trials if t.steps and (t.status == PRUNED or t.score is not None)]
 
     @cached_property
     def varied(self) -> dict[str, list[Any]]:
@@ -206,10 +206,11 @@ class Results:
         trials = []
         for row in zip(*(table[name].to_pylist() for name in [*names, self.metric]), strict=True):
             trial_id, search, model, status, error, config, seconds, scheduler, dtype, score = row
-            own = steps[trial_id]
+            # The metric may have been changed, since the trial ran, to one that a fold leaves undefined.
+            own = list(takewhile(known, steps[trial_id]))
             if model == FEATURES:
                 own = [total / folds for folds, total in enumerate(accumulate(own), 1)]
-            score = score if status == COMPLETE else None
+            score = score if status == COMPLETE and known(score) else None
             config = json.loads(config)
             trials.append(
                 Trial(trial_id, search, model, status, error, config, seconds, scheduler, dtype, score, own)

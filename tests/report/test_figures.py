@@ -121,7 +121,7 @@ def test_importance_under_pruning_uses_the_step_that_all_reached(tmp_path):
     results = Results(make_run(tmp_path, sketches))
     first = [row["auc"] for row in results.curves.to_pylist() if (row["fold"], row["epoch"]) == (0, 1)]
     assert results.searches[0].like_for_like()[0] == first
-    (figure,) = importance(results)
+    figure = importance(results, results.searches[0])
     assert "after 1 epoch of the first fold" in figure.caption
     assert "classifier" not in labels(figure)
 

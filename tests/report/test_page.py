@@ -56,6 +56,16 @@ def test_every_kind_of_run_has_a_report_without_holes(kind, tmp_path):
         assert not re.search(r"(?<![a-z])(nan|None|inf)\b", file.read_text(encoding="utf-8"))
 
 
+def test_a_metric_that_a_fold_leaves_undefined_is_not_drawn(copy):
+    curves = copy.table("curves")
+    undefined = pa.array([np.nan] * len(curves))
+    write_parquet(
+        copy.parts("curves")[0], curves.set_column(curves.column_names.index("auc"), "auc", undefined)
+    )
+    page = write_report(copy).read_text(encoding="utf-8")
+    assert not re.search(r"(?<![a-z])nan\b", page)
+
+
 def test_the_answer_gives_the_summarys_numbers(mixed):
     summary, text = mixed.summary(), words(mixed, "answer")
     corrected, test = summary["corrected"]["auc"], summary["test"]["auc"]
@@ -118,7 +128,7 @@ def test_groups_that_cross_the_split_mark_the_report_as_leaky(copy):
     write_parquet(copy.path / "samples.parquet", samples.set_column(3, "group", groups))
     publish(copy)
     assert "Leaky split: 7 groups" in words(copy, "answer")
-    assert "no group was divided" not in words(copy, "methods")
+    assert "no group crossed" not in words(copy, "methods")
 
 
 def test_the_methods_describe_this_run(mixed):
@@ -126,6 +136,7 @@ def test_the_methods_describe_this_run(mixed):
     for fact in (
         "160 images in 2 classes (benign 80 and malignant 80)",
         "80 groups (copies grouped; patients unknown)",
+        "no group crossed the split",
         "A test set of 40 images",
         "3-fold cross-validation on 120 images",
         "frozen features of alexnet, resnet and vgg in 10 trials taken from a grid",

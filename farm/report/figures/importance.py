@@ -1,7 +1,7 @@
 """How much of the spread in a search's scores each parameter accounts for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,11 +92,10 @@ def _follows_backbone(parameter: str, column: dict[int, Any], backbones: dict[in
     return len({(backbones[index], size) for index, size in column.items()}) == len(set(backbones.values()))
 
 
-def importance(results: Results) -> Iterator[Figure]:
-    return filter(None, (_figure(search, results) for search in results.searches if search.scored))
-
-
-def _figure(search: Search, results: Results) -> Figure | None:
+def importance(results: Results, search: Search) -> Figure | None:
+    """None where the search's trials cannot tell."""
+    if not search.scored:
+        return None
     scores, where = search.like_for_like()
     caption = f"From the {results.metric_name} of {counted(len(scores), 'trials')} {where}."
     paths = list(search.varied)

@@ -16,9 +16,9 @@ MOST_PATHS = 150
 
 def progress(results: Results) -> Iterator[Figure]:
     for search in results.searches:
-        if search.statuses[COMPLETE] and len(search.trials) > 2:
+        if len(search.trials) > 2 and any(trial.score is not None for trial in search.trials):
             yield _best_so_far(search, results)
-        if search.statuses[PRUNED]:
+        if any(trial.status == PRUNED for trial in search.scored):
             yield _pruning(search, results)
 
 
