@@ -60,10 +60,14 @@ def part_named(word: str) -> str | None:
 
 
 def spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Map labels that differ only in case, spacing or Unicode form to one of them, lower case if any is."""
+    """Map labels that differ only in case, spacing, Unicode form or a full stop to the plainest of them."""
+
+    def key(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
     tidy = {label: unicodedata.normalize("NFC", " ".join(label.split())) for label in set(labels)}
-    chosen = {name.casefold(): name for name in sorted(tidy.values())}
-    return {label: chosen[name.casefold()] for label, name in tidy.items()}
+    chosen = {key(name): name for name in sorted(tidy.values(), key=lambda n: (n.isascii(), -len(n), n))}
+    return {label: chosen[key(name)] for label, name in tidy.items()}
 
 
 def walk(root: Path) -> list[str]:

@@ -12,7 +12,21 @@ from farm.errors import FarmError, SettingError, unknown
 from farm.spec.data import Columns
 
 _PATIENT = re.compile(r"(patient|subject|participant|case)(id|no\.?|nr\.?|number|code)?|pid|mrn")
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?", "—", "\N{EN DASH}"}
+_NO_VALUE = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "#ref!",
+    "#value!",
+    "#div/0!",
+    "nan",
+    "null",
+    "-",
+    "?",
+    "—",
+    "\N{EN DASH}",
+}
 _SEVERAL = re.compile(r"\s*[|;,+]\s*")
 
 
@@ -158,6 +172,9 @@ def _other_columns(sheet: Sheet, taken: set[int | None]) -> dict[str, Sequence[o
 def _typed(cells: list[str]) -> Sequence[object]:
     """Numbers where every value is plainly one. A leading zero marks an id, which stays text."""
     given = [None if cell.casefold() in _NO_VALUE else cell for cell in cells]
+    # 12,5 shows that the column's commas are decimal. 1,250 alone could be either, and stays text.
+    if any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for cell in set(cells)):
+        given = [cell and cell.replace(",", ".") for cell in given]
     for kind, form in ((int, r"-?(0|[1-9]\d{0,17})"), (float, r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?")):
         if all(re.fullmatch(form, cell, re.ASCII) for cell in set(given) if cell is not None):
             return [None if cell is None else kind(cell) for cell in given]
