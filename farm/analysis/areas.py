@@ -17,13 +17,19 @@ _CELLS = 1 << 20  # images times weightings that are held at once
 _NARROWEST = 16
 
 
-def strips(truth: Truth, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """The columns of (groups, weightings) in pieces that fit the cache, as the narrowest safe integers."""
-    most = weighted([truth.sizes.sum(0, keepdims=True)], weights).max()
-    kind, width = np.min_scalar_type(2 * int(most)), max(_NARROWEST, _CELLS // len(truth.labels))
+def strips(truth: Truth, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """The columns of (groups, weightings) in pieces that fit the cache, each with its classes' totals.
+
+    Both are held as the narrowest integers that are safe.
+    """
+    totals = weighted([truth.sizes], weights)[0]
+    kind, width = (
+        np.min_scalar_type(2 * int(totals.sum(0).max())),
+        max(_NARROWEST, _CELLS // len(truth.labels)),
+    )
     for start in range(0, weights.shape[1], width):
         span = slice(start, start + width)
-        yield span, weights[:, span].astype(kind, order="C")
+        yield span, weights[:, span].astype(kind, order="C"), totals[:, span].astype(kind)
 
 
 class Ordering:
@@ -43,11 +49,13 @@ class Ordering:
         places = np.concatenate([below, up_to[self._ties], [len(negatives)]])
         self._negatives_before = _RunningSum(others, places, wide)
 
-    def areas(self, names: Collection[str], strip: np.ndarray, specificity: float) -> dict[str, np.ndarray]:
-        """Each of `names` under each weighting of one of `strips`."""
+    def areas(
+        self, names: Collection[str], strip: np.ndarray, found: np.ndarray, specificity: float
+    ) -> dict[str, np.ndarray]:
+        """Each of `names` under each weighting of one of `strips`. `found` is this class's total."""
         real, count = np.float32 if self._wide else np.float64, len(self._own)
         sums, weight = self._negatives_before(strip), strip.take(self._own, axis=0)
-        rejected, total, found = sums[:count], sums[-1].astype(np.float64), weight.sum(0, dtype=strip.dtype)
+        rejected, total = sums[:count], sums[-1].astype(np.float64)
         values = {}
         for name in names:
             if name == "auc":

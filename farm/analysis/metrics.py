@@ -8,6 +8,7 @@ of images, so the same code gives a score, its value on each fold and its bootst
 from collections.abc import Collection
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from farm.analysis.areas import AREAS, Ordering, strips
 from farm.analysis.truth import Truth, tally, weighted
@@ -20,6 +21,7 @@ CALIBRATION_BINS = 10
 _RECOGNITION = "patient_recognition_rate"
 _CELLS = 1 << 21  # of probabilities or of results, that are worked on at once
 _WIDE = 32  # weightings, from which they are taken for resamples
+_LONG = 5000  # images
 
 Scores = dict[str, np.ndarray]
 
@@ -59,8 +61,12 @@ def measure(
                         values[name][span] = value
 
     spans = [slice(start, start + batch) for start in range(0, len(probabilities), batch)]
-    # Under few weightings, the time goes to Python, which threads do not share.
-    list((in_threads if len(spans) > 1 and weights.shape[1] >= _WIDE else map)(fill, spans))
+    # On smaller arrays the time goes to Python, which threads do not share.
+    if len(spans) > 1 and (weights.shape[1] >= _WIDE or len(truth.labels) >= _LONG):
+        with threadpool_limits(1, "blas"):
+            list(in_threads(fill, spans))
+    else:
+        list(map(fill, spans))
     return values
 
 
@@ -101,13 +107,17 @@ def _of_order(
     if not sums:
         return {}
     orderings = [
-        (model, Ordering(truth.labels == label, each[:, label], truth.groups, wide=weights.shape[1] >= _WIDE))
+        (
+            model,
+            label,
+            Ordering(truth.labels == label, each[:, label], truth.groups, wide=weights.shape[1] >= _WIDE),
+        )
         for model, each in enumerate(probabilities)
         for label in truth.judged
     ]
-    for span, strip in strips(truth, weights):
-        for model, ordering in orderings:
-            for name, value in ordering.areas(sums, strip, specificity).items():
+    for span, strip, totals in strips(truth, weights):
+        for model, label, ordering in orderings:
+            for name, value in ordering.areas(sums, strip, totals[label], specificity).items():
                 sums[name][model, span] += value
     return {name: value / len(truth.judged) for name, value in sums.items()}
 
