@@ -1,6 +1,7 @@
 """Work on many images with every core, in order and in bounded memory."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,20 +12,30 @@ Result = TypeVar("Result")
 
 # Python's share of the work stops more threads from helping, and each may hold a whole mammogram.
 _MOST_THREADS = 8
+# Quicker items, such as small patches, lose more to passing the interpreter's lock than threads gain.
+_QUICK = 1e-3  # seconds
+_STRETCH = 64
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Like `map`, and never more than a few batches ahead of the caller."""
+    """Like `map`, and never more than a few items ahead of the caller."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, _MOST_THREADS)
-    batch = max(1, min(32, len(items) // (16 * threads)))
-    pending: deque[Future[list[Result]]] = deque()
+    pending: deque[Future[Result]] = deque()
+    is_quick = False
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(items), batch):
-            pending.append(
-                pool.submit(lambda chunk: [work(item) for item in chunk], items[start : start + batch])
-            )
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
+        for number, item in enumerate(items):
+            # Now and then one item runs alone, to see how long they take.
+            if is_quick or (number % _STRETCH == 0 and len(items) > _STRETCH):
+                while pending:
+                    yield pending.popleft().result()
+                began = time.perf_counter()
+                result = work(item)
+                is_quick = time.perf_counter() - began < _QUICK
+                yield result
+            else:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
         while pending:
-            yield from pending.popleft().result()
+            yield pending.popleft().result()

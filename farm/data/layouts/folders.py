@@ -41,7 +41,7 @@ def read(request: Request) -> Listing:
     if len({entry.label for entry in entries}) < 2:
         raise FarmError(
             f"{request.root} has fewer than two class folders with images. Put each class in a folder of "
-            "its own, or let farm look for a table of labels: farm init DATA"
+            "its own, or name the images and their labels in a table (layout: table)."
         )
     notes = _with_patients(entries, request.data.patient, subfolders)
     return Listing(request.root, entries, skipped, notes, patients_guessed=request.data.patient is None)
