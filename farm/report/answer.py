@@ -131,12 +131,16 @@ def _notes(results: Results, winner: Row) -> Iterator[str]:
             )
     elif tied == 0 and len(results.ids) > 1:
         yield "The winner is ahead of every other row on the leaderboard by more than chance would explain."
+    if winner["model"] == ENSEMBLE:
+        row = results.row(
+            next(index for key, index in results.leaders("model").items() if key != (ENSEMBLE,))
+        )
+        yield f"The best single model, at a held-out {score(row[metric])}, is {name_of(row)}."
     there = (summary["raw_on_corrected_folds"] or {}).get(metric)
     if there is not None and len(summary["corrected_folds"]) < results.folds:
         yield (
-            f"On the folds behind the corrected score, the winner's uncorrected {results.metric_name} is "
-            f"{score(there)}. The gap between that and {score(winner[metric])} comes from the folds, and "
-            "is no part of the correction."
+            "Folds differ in difficulty, so compare the corrected score with the winner's uncorrected "
+            f"{results.metric_name} on the same folds, which is {score(there)}."
         )
     if "patients unknown" in results.facts["grouping"]:
         yield (

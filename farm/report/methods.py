@@ -9,7 +9,6 @@ from farm.data.listing import counted
 from farm.report.answer import corrected_on, estimate, name_of
 from farm.report.results import FEATURES, Results, Search
 from farm.report.wording import bounded, listed, sentence
-from farm.spec.ensembles import EnsembleSpec
 from farm.store.schema import FAILED, PRUNED
 
 _SAMPLERS = {
@@ -86,10 +85,10 @@ def _searches(results: Results) -> Iterator[str]:
 
 def _ensembles(results: Results) -> Iterator[str]:
     rows = results.leaders("model", "search")
-    for name, spec in (results.facts.get("ensembles") or {}).items():
+    for name in results.facts.get("ensembles") or ():
         if (ENSEMBLE, name) in rows:
             how = "its members were picked by their settings"
-            if EnsembleSpec(**spec).learns:
+            if results.chooses_members(name):
                 how = "for each fold its members were chosen on the other folds"
             yield f"{name_of(results.row(rows[ENSEMBLE, name]))} averaged stored predictions; {how}"
 

@@ -15,7 +15,7 @@ from farm.analysis import details
 from farm.data.listing import counted
 from farm.errors import FarmError
 from farm.report.wording import capital, known, metric_name
-from farm.spec.ensembles import StatisticsSpec
+from farm.spec.ensembles import EnsembleSpec, StatisticsSpec
 from farm.store.folder import RunFolder
 from farm.store.schema import COMPLETE, PRUNED, Row
 
@@ -117,6 +117,11 @@ class Results:
         for index, key in enumerate(zip(*map(self.column, columns), strict=True)):
             found.setdefault(key, index)
         return found
+
+    def chooses_members(self, ensemble: str) -> bool:
+        """Whether labels decide the members of the ensemble of this name."""
+        spec = (self.facts.get("ensembles") or {}).get(ensemble)
+        return spec is not None and EnsembleSpec(**spec).learns
 
     def title_of(self, metric: str) -> str:
         return capital(metric_name(metric, self.statistics.specificity))

@@ -118,7 +118,9 @@ def members(results: Results, subject: Row) -> Table:
         for member in heaviest
         for row in [results.row(ranks[member])]
     ]
-    note = f"The {MOST_ROWS} heaviest of {len(weights):,} members." * (len(weights) > MOST_ROWS)
+    note = f"The {MOST_ROWS} heaviest of {len(weights):,} members. " * (len(weights) > MOST_ROWS)
+    if results.chooses_members(subject["search"]):
+        note += "These were chosen on all folds. Each fold's score is from members chosen without it."
     return Table(
         "Members", ["Configuration", "Search", "Rank", results.metric_title, "Weight"], rows, 2, note
     )
@@ -131,7 +133,9 @@ def pareto_front(results: Results) -> Table:
         for row in front[:10]
     ]
     note = f"The best 10 of {len(front):,}." * (len(front) > 10)
-    return Table("The Pareto front for latency", ["Row", "Rank", results.metric_title, "ms"], rows, note=note)
+    return Table(
+        "The Pareto front for latency", ["Row", "Rank", results.metric_title, "Latency (ms)"], rows, note=note
+    )
 
 
 def split(results: Results) -> Table:

@@ -75,7 +75,7 @@ def test_the_answer_gives_the_summarys_numbers(mixed):
     )
     for kind in ("raw", "corrected", "test"):
         assert "95% interval {:.3f} to {:.3f}".format(*summary[f"{kind}_interval"]["auc"]) in text
-    assert f"uncorrected AUC is {summary['raw_on_corrected_folds']['auc']:.3f}" in text
+    assert f"same folds, which is {summary['raw_on_corrected_folds']['auc']:.3f}" in text
     assert "Always answering “benign”" in text
     assert "patients unknown" in text
     assert "chance:" not in text
@@ -159,6 +159,7 @@ def test_an_ensemble_that_wins_is_shown_with_its_members(tmp_path):
     sketches = [frozen(name, "logistic", 1) for name in "abc"]
     folder = make_run(tmp_path, sketches, ensembles={"blend": {"method": "top", "size": 3}})
     assert words(folder, "answer").startswith("The winner is the ensemble “blend”")
+    assert f", is {folder.table('leaderboard')['configuration'][1]}" in words(folder, "answer")
     assert words(folder, "predictions").count("logistic frozen") == 3
     assert "its members were chosen on the other folds" in words(folder, "methods")
 

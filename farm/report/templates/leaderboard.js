@@ -89,12 +89,16 @@
   function entry(row, least, most) {
     const opener = element("button", "", written("rank", row));
     opener.ariaExpanded = "false";
-    const words = element("td", "configuration", element("div", "", written("configuration", row)));
-    const badges = element("td", "badges");
-    if (value("tied_with_best", row)) badges.append(element("span", "badge", row ? "tied" : "best"));
-    if (value("pareto", row)) badges.append(" ", element("span", "badge", "Pareto"));
-    if (value("one_class", row)) words.append(element("span", "badge alarm", "predicts one class"));
-    const cells = [element("td", "number", opener), words, badges, element("td", "search", written("search", row))];
+    // The model on one line, and beneath it the settings that follow outside any brackets.
+    const [model, ...settings] = written("configuration", row).split(/ (?=\w+=)(?![^(]*\))/);
+    const split = !/^\w+=/.test(model);
+    const first = element("div", "", split ? model : written("configuration", row));
+    const badge = (kind, label) => first.append(" ", element("span", kind, label));
+    if (value("tied_with_best", row)) badge("badge", row ? "tied" : "best");
+    if (value("pareto", row)) badge("badge", "Pareto");
+    if (value("one_class", row)) badge("badge alarm", "predicts one class");
+    const words = element("td", "configuration", first, element("div", "settings", split ? settings.join(" ") : ""));
+    const cells = [element("td", "number", opener), words, element("td", "search", written("search", row))];
     for (const name of [...shown, byId("other").value]) {
       cells.push(element("td", "number", written(name, row)));
       if (name === metric && columns.has(`${metric}_low`)) {
