@@ -16,10 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from farm.report import write_report
+from farm.reporting import write_report
 from farm.store.folder import RunFolder
-from tests.report.browser import chromium
-from tests.report.runs import Sketch, make_run
+from tests.reporting.browser import chromium
+from tests.reporting.runs import Sketch, make_run
 
 GRID = {
     "activation": ["relu", "elu"],
@@ -57,7 +57,7 @@ def measure(path: Path) -> dict[str, tuple[float, float]]:
     """Each step's seconds, and its target."""
     folder = RunFolder(path)
     large = len(folder.table("trials", ["trial_id"])) > 1000
-    command = [sys.executable, "-c", f"from farm.report.api import report; report({str(path)!r})"]
+    command = [sys.executable, "-c", f"from farm.reporting.api import report; report({str(path)!r})"]
     times = {
         "write, as a sweep does at its end": (seconds(lambda: write_report(folder)), 10 if large else 0.5),
         "write, in a new process": (

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from farm.api import plan, sweep, test
     from farm.data.audit import audit
     from farm.data.starter import init
+    from farm.reporting.api import report
     from farm.run import Run, compare, leaderboard, load_run, query
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "load_run",
     "plan",
     "query",
+    "report",
     "sweep",
     "test",
 ]
@@ -30,6 +32,7 @@ _HOMES = {
     "farm.api": ("plan", "sweep", "test"),
     "farm.data.audit": ("audit",),
     "farm.data.starter": ("init",),
+    "farm.reporting.api": ("report",),
     "farm.run": ("Run", "compare", "leaderboard", "load_run", "query"),
 }
 

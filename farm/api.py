@@ -85,7 +85,7 @@ def _progress(quiet: bool) -> AbstractContextManager[SweepProgress]:
 
 
 def _reported(folder: Path) -> "Run":
-    from farm.report import write_report
+    from farm.reporting import write_report
     from farm.run import load_run
 
     run = load_run(folder)

@@ -28,6 +28,6 @@ def report(
 ) -> None:
     """Write a run's report: one HTML file that needs no network."""
     from farm.display import printable
-    from farm.report import api
+    from farm.reporting import api
 
     print(printable(str(api.report(run, out=out, trial=trial, figures=figures, images=images, data=data))))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup, escape
 
-from farm.report.wording import visible
+from farm.reporting.wording import visible
 
 INK, MUTED, FAINT, GRID, WHITE = "#1b2430", "#566170", "#9aa3ae", "#e4e7eb", "#ffffff"
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. Their yellow is

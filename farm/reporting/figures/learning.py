@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
-from farm.report.figures.axes import Plot, counting, linear, scores
-from farm.report.figures.svg import BLUE, VERMILION, Figure, cloud, lines, swatch
-from farm.report.results import Results
-from farm.report.wording import known
+from farm.reporting.figures.axes import Plot, counting, linear, scores
+from farm.reporting.figures.svg import BLUE, VERMILION, Figure, cloud, lines, swatch
+from farm.reporting.results import Results
+from farm.reporting.wording import known
 from farm.store.schema import Row
 
 PANELS = {

@@ -14,7 +14,7 @@ from farm.data.picture import UnreadableImage
 from farm.data.survey import list_data
 from farm.errors import FarmError
 from farm.progress import Progress
-from farm.report.results import Results
+from farm.reporting.results import Results
 from farm.spec.data import DataSpec
 
 SIDE = 320  # twice the size at which they are shown

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from farm.analysis import details
-from farm.report.answer import estimate, name_of
-from farm.report.results import Results
-from farm.report.wording import MISSING, bounded, duration, listed, model_name, score, setting
+from farm.reporting.answer import estimate, name_of
+from farm.reporting.results import Results
+from farm.reporting.wording import MISSING, bounded, duration, listed, model_name, score, setting
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 
 MOST_ROWS = 50

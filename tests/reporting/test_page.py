@@ -18,12 +18,12 @@ import farm
 from farm.analysis.publish import publish
 from farm.cli.report import report as command
 from farm.errors import FarmError
-from farm.report import write_report
-from farm.report.api import report
+from farm.reporting import write_report
+from farm.reporting.api import report
 from farm.store.folder import RunFolder
 from farm.store.writer import write_json, write_parquet
-from tests.report.reading import words
-from tests.report.runs import Sketch, frozen, make_run, network
+from tests.reporting.reading import words
+from tests.reporting.runs import Sketch, frozen, make_run, network
 
 TWO = [frozen("resnet", "logistic", 2), frozen("vgg", "logistic", 1)]
 KINDS = {
@@ -245,7 +245,7 @@ def test_the_command_prints_where_the_report_is(copy):
 
 
 def test_the_same_run_gives_the_same_file_and_loads_no_heavy_library(copy):
-    code = "import sys; from farm.report.api import report; report(sys.argv[1]); print(*sys.modules)"
+    code = "import sys; from farm.reporting.api import report; report(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code, copy.path], capture_output=True, text=True, check=True
     )

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from markupsafe import Markup
 
 from farm.data.listing import counted
-from farm.report.figures import svg
-from farm.report.figures.intervals import Estimate, Line, interval_panels
-from farm.report.figures.svg import FAINT, GRID, MUTED, VERMILION, Figure, shade, tag, text, widest
-from farm.report.results import FEATURES, Results, Trial
-from farm.report.wording import model_name, score
+from farm.reporting.figures import svg
+from farm.reporting.figures.intervals import Estimate, Line, interval_panels
+from farm.reporting.figures.svg import FAINT, GRID, MUTED, VERMILION, Figure, shade, tag, text, widest
+from farm.reporting.results import FEATURES, Results, Trial
+from farm.reporting.wording import model_name, score
 from farm.store.schema import FAILED, PRUNED
 
 MOST_LINES, MOST_CLASSIFIERS = 40, 20

@@ -9,11 +9,11 @@ import numpy as np
 from farm.analysis import details
 from farm.analysis.configurations import describe
 from farm.analysis.truth import tally
-from farm.report import tables
-from farm.report.answer import name_of
-from farm.report.figures import predictions
-from farm.report.figures.svg import Figure
-from farm.report.results import Results
+from farm.reporting import tables
+from farm.reporting.answer import name_of
+from farm.reporting.figures import predictions
+from farm.reporting.figures.svg import Figure
+from farm.reporting.results import Results
 from farm.store.schema import Row
 
 MISTAKES_SHOWN = 12
@@ -59,7 +59,7 @@ def examine(results: Results, row: Row, *, images: bool, data: Path | None) -> S
     worst = wrong[np.argsort(-probabilities[wrong].max(1), kind="stable")[:MISTAKES_SHOWN]]
     mistakes = _mistakes(results, sample_ids[worst].tolist(), probabilities[worst])
     if images:
-        from farm.report.thumbnails import thumbnails
+        from farm.reporting.thumbnails import thumbnails
 
         urls = thumbnails(results, [mistake.sample for mistake in mistakes], data)
         mistakes = [replace(mistake, image=url) for mistake, url in zip(mistakes, urls, strict=True)]

@@ -5,8 +5,8 @@ from typing import Any
 
 from farm.analysis.configurations import as_word
 from farm.analysis.metrics import REPORTED
-from farm.report.results import Results
-from farm.report.wording import known, setting, visible
+from farm.reporting.results import Results
+from farm.reporting.wording import known, setting, visible
 
 _NAMES = {"rank": "Rank", "trial_id": "Trial", "search": "Search", "configuration": "Configuration"}
 _FLAGS = ("tied_with_best", "pareto", "one_class")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
-from farm.report.results import Results
-from farm.report.wording import MISSING, bounded, listed, model_name, score, sentence, span
+from farm.reporting.results import Results
+from farm.reporting.wording import MISSING, bounded, listed, model_name, score, sentence, span
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Row
 
 CHANCE_AUC = 0.5

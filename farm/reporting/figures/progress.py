@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from farm.data.listing import counted
-from farm.report.figures.axes import Plot, counting, scores
-from farm.report.figures.svg import BLUE, FAINT, INK, VERMILION, Figure, cloud, crosses, lines, swatch
-from farm.report.results import FEATURES, Results, Search
-from farm.report.wording import listed
+from farm.reporting.figures.axes import Plot, counting, scores
+from farm.reporting.figures.svg import BLUE, FAINT, INK, VERMILION, Figure, cloud, crosses, lines, swatch
+from farm.reporting.results import FEATURES, Results, Search
+from farm.reporting.wording import listed
 from farm.store.schema import COMPLETE, PRUNED
 
 MOST_PATHS = 150

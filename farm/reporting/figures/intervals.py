@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from farm.report.figures.axes import scores, vertical_grid
-from farm.report.figures.svg import BLUE, MUTED, Figure, dot, line, text, widest
-from farm.report.results import Results
-from farm.report.wording import known, score, span
+from farm.reporting.figures.axes import scores, vertical_grid
+from farm.reporting.figures.svg import BLUE, MUTED, Figure, dot, line, text, widest
+from farm.reporting.results import Results
+from farm.reporting.wording import known, score, span
 from farm.store.schema import Row
 
 LABEL_ROOM, MOST_SEARCHES = 330, 20

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from farm.analysis.metrics import CALIBRATION_BINS as BINS
-from farm.report.figures.axes import WIDTH, Plot, linear
-from farm.report.figures.svg import (
+from farm.reporting.figures.axes import WIDTH, Plot, linear
+from farm.reporting.figures.svg import (
     BLUE,
     COLOURS,
     DASHES,
@@ -21,7 +21,7 @@ from farm.report.figures.svg import (
     text,
     widest,
 )
-from farm.report.wording import score
+from farm.reporting.wording import score
 from farm.store.schema import Row
 
 MOST_CURVES, MOST_CLASSES = 12, 40

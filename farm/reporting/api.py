@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from farm.report.page import write_report
+from farm.reporting.page import write_report
 from farm.store.folder import RunFolder
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
-from farm.report.answer import corrected_on, estimate, name_of
-from farm.report.results import FEATURES, Results, Search
-from farm.report.wording import bounded, listed, sentence
+from farm.reporting.answer import corrected_on, estimate, name_of
+from farm.reporting.results import FEATURES, Results, Search
+from farm.reporting.wording import bounded, listed, sentence
 from farm.store.schema import FAILED, PRUNED
 
 _SAMPLERS = {

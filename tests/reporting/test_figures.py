@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import average_precision_score, roc_curve
 
-from farm.report.figures import axes, predictions
-from farm.report.figures.backbones import heat_maps, metrics_by_backbone
-from farm.report.figures.importance import importance, main_effects
-from farm.report.figures.learning import learning_curves
-from farm.report.figures.progress import progress
-from farm.report.figures.svg import shade
-from farm.report.results import Results
-from tests.report.reading import labels
-from tests.report.runs import Sketch, make_run
+from farm.reporting.figures import axes, predictions
+from farm.reporting.figures.backbones import heat_maps, metrics_by_backbone
+from farm.reporting.figures.importance import importance, main_effects
+from farm.reporting.figures.learning import learning_curves
+from farm.reporting.figures.progress import progress
+from farm.reporting.figures.svg import shade
+from farm.reporting.results import Results
+from tests.reporting.reading import labels
+from tests.reporting.runs import Sketch, make_run
 
 
 @pytest.fixture

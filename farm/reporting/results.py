@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from farm.analysis import details
 from farm.data.listing import counted
 from farm.errors import FarmError
-from farm.report.wording import capital, known, metric_name
+from farm.reporting.wording import capital, known, metric_name
 from farm.spec.ensembles import EnsembleSpec, StatisticsSpec
 from farm.store.folder import RunFolder
 from farm.store.schema import COMPLETE, PRUNED, Row

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from farm.data.listing import counted
-from farm.report.figures.axes import WIDTH, Scale, vertical_grid
-from farm.report.figures.svg import BLUE, MUTED, Figure, tag, text, text_width
-from farm.report.results import FEATURES, Results, Search, hashable
-from farm.report.wording import setting
+from farm.reporting.figures.axes import WIDTH, Scale, vertical_grid
+from farm.reporting.figures.svg import BLUE, MUTED, Figure, tag, text, text_width
+from farm.reporting.results import FEATURES, Results, Search, hashable
+from farm.reporting.wording import setting
 from farm.store.schema import PRUNED
 
 MOST_SHOWN = 10

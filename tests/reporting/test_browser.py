@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from farm.report import write_report
-from tests.report.runs import HOSTILE, Sketch, make_run
+from farm.reporting import write_report
+from tests.reporting.runs import HOSTILE, Sketch, make_run
 
 
 @pytest.fixture(scope="module")

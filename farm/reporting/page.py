@@ -15,20 +15,20 @@ from farm.analysis.details import find_row
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
 from farm.errors import FarmError
-from farm.report import tables
-from farm.report.answer import answer, name_of, outcomes
-from farm.report.board import pack_board
-from farm.report.figures.backbones import heat_maps, metrics_by_backbone
-from farm.report.figures.cost import score_against_cost
-from farm.report.figures.importance import importance
-from farm.report.figures.intervals import best_of_each_search
-from farm.report.figures.learning import learning_curves
-from farm.report.figures.progress import progress
-from farm.report.figures.svg import Figure
-from farm.report.methods import methods
-from farm.report.results import FEATURES, Results
-from farm.report.subject import examine
-from farm.report.wording import listed, score, visible
+from farm.reporting import tables
+from farm.reporting.answer import answer, name_of, outcomes
+from farm.reporting.board import pack_board
+from farm.reporting.figures.backbones import heat_maps, metrics_by_backbone
+from farm.reporting.figures.cost import score_against_cost
+from farm.reporting.figures.importance import importance
+from farm.reporting.figures.intervals import best_of_each_search
+from farm.reporting.figures.learning import learning_curves
+from farm.reporting.figures.progress import progress
+from farm.reporting.figures.svg import Figure
+from farm.reporting.methods import methods
+from farm.reporting.results import FEATURES, Results
+from farm.reporting.subject import examine
+from farm.reporting.wording import listed, score, visible
 from farm.store.folder import RunFolder
 from farm.store.schema import Row
 from farm.store.writer import write_text
@@ -48,7 +48,7 @@ def write_report(
 ) -> Path:
     """Write `report.html`, whole or not at all. It only reads the run, so it needs no lock.
 
-    The arguments are those of `farm.report.api.report`.
+    The arguments are those of `farm.reporting.api.report`.
     """
     if data and not images:
         raise FarmError("--data has no effect without --images. Add --images, or remove it.")

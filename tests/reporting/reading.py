@@ -4,7 +4,7 @@ import html
 import re
 from xml.etree import ElementTree
 
-from farm.report import write_report
+from farm.reporting import write_report
 
 
 def words(folder, section=None, **options):

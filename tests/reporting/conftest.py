@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from tests.report.browser import chromium, find_chromium
-from tests.report.runs import HOSTILE, Sketch, frozen, make_run, network
+from tests.reporting.browser import chromium, find_chromium
+from tests.reporting.runs import HOSTILE, Sketch, frozen, make_run, network
 
 
 @pytest.fixture(scope="session")

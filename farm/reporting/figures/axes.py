@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
-from farm.report.figures.svg import FAINT, GRID, MUTED, Figure, legend, line, lines, tag, text
-from farm.report.wording import known
+from farm.reporting.figures.svg import FAINT, GRID, MUTED, Figure, legend, line, lines, tag, text
+from farm.reporting.wording import known
 
 # Three plots of this width fill the page, and one fills a phone or a journal's column.
 WIDTH, HEIGHT = 344, 280

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import cycle
 
 from farm.analysis.costs import pareto_front
-from farm.report.figures.axes import Plot, logarithmic, scores
-from farm.report.figures.svg import COLOURS, INK, Figure, cloud, dot, lines, swatch
-from farm.report.results import FEATURES, Results
-from farm.report.wording import known, model_name, score
+from farm.reporting.figures.axes import Plot, logarithmic, scores
+from farm.reporting.figures.svg import COLOURS, INK, Figure, cloud, dot, lines, swatch
+from farm.reporting.results import FEATURES, Results
+from farm.reporting.wording import known, model_name, score
 
 # The leaderboard's column, the figure's title, and the axis.
 COSTS = (
