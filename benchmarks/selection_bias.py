@@ -87,8 +87,8 @@ class _NoBackbones(Backbones):
     def describe(self, name: str, size: object) -> Backbone:
         return Backbone(name, 224, (0.5,), (0.5,), 4, False, None, None)
 
-    def weights(self, name: str, file: str) -> Weights:
-        return Weights(Path(name), name)
+    def weights(self, backbone: Backbone, file: str, seed: int) -> Weights:
+        return Weights(Path(backbone.name), backbone.name)
 
 
 class World:
@@ -128,17 +128,16 @@ def sweep(path: Path, scenario: Scenario, seed: int) -> dict[str, Any]:
     """The summary of one simulated sweep, with the winner's `true` AUC."""
     scheduler = {} if scenario.pruning else {"scheduler": "none"}
     searches = [
-        resolve_search(name, SearchSpec(**SEARCHES[name] | scheduler), FOLDS, path)
+        resolve_search(name, SearchSpec(**SEARCHES[name] | scheduler), FOLDS, path, timed=False)
         for name in scenario.searches
     ]
-    seen = max(search.folds_with_rungs for search in searches)
-    folder, task = make_run(
-        path, make_samples(GROUPS, size=SIZE), ensembles=ENSEMBLES, folds_pruning_saw=seen
-    )
+    folder, task = make_run(path, make_samples(GROUPS, size=SIZE), ensembles=ENSEMBLES)
     world, history = World(scenario, seed), History.read(folder, "auc", searches, retry_failed=False)
     resolver = Resolver("simulated", task.fingerprint, seed, "fp32", _NoBackbones(Cache(path / "cache")))
     explorations = [Exploration(search, resolver, history) for search in searches]
-    coordinator = Coordinator(explorations, history, task, Writer(folder), SweepProgress(), lambda: None)
+    writer = Writer(folder)
+    writer.update_facts(steering_folds=max(each.folds_seen(task) for each in explorations))
+    coordinator = Coordinator(explorations, history, task, writer, SweepProgress(), lambda: None)
     rungs = {each.search.name: Rungs(each, history) for each in explorations}
     while flight := coordinator.start(explorations):
         probabilities = world.predict(flight.trial.config)[: len(task.labels)]

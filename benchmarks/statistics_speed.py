@@ -29,7 +29,7 @@ def build(path: Path, trials: int, images: int, classes: int) -> None:
 
     ensembles = {"blend": {"method": "greedy"}, "top5": {"method": "top"}}
     samples = make_samples(images, classes=classes)
-    folder, task = make_run(path, samples, ensembles=ensembles, folds_pruning_saw=2)
+    folder, task = make_run(path, samples, ensembles=ensembles, steering_folds=2)
     random = np.random.default_rng(0)
     store(
         folder,

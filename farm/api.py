@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from farm.search.plan import Plan
 
 
-def plan(spec: PathLike, *, data: PathLike | None = None, overrides: Overrides = ()) -> "Plan":
+def plan(
+    spec: PathLike, *, data: PathLike | None = None, overrides: Overrides = (), budget: str | None = None
+) -> "Plan":
     """Validate a spec and count its trials, as `farm sweep --dry-run` does."""
     from farm.search.plan import make_plan
 
-    return make_plan(load_spec(spec, data, overrides))
+    return make_plan(load_spec(spec, data, overrides, budget))
 
 
 def sweep(
@@ -28,6 +30,7 @@ def sweep(
     data: PathLike | None = None,
     out: PathLike | None = None,
     overrides: Overrides = (),
+    budget: str | None = None,
     address: str | None = None,
     retry_failed: bool = False,
     quiet: bool = False,
@@ -39,11 +42,12 @@ def sweep(
         data: Takes the place of the spec's `data.path`.
         out: The run folder. By default, `runs/<name>`.
         overrides: `{"split.test": 0}` or `["split.test=0"]`.
+        budget: How long trials may run, such as `"30m"`.
         address: A running Ray cluster. By default, Ray is started on this machine.
         retry_failed: Run stored trials that failed again.
         quiet: Show no progress.
     """
-    loaded = load_spec(spec, data, overrides)
+    loaded = load_spec(spec, data, overrides, budget)
     from farm.search.sweep import run_sweep
 
     folder = Path(out or Path("runs") / loaded.name).expanduser()

@@ -15,7 +15,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from farm.search.status import SearchStatus, Status, SweepProgress
+from farm.search.status import Status, SweepProgress
 
 if TYPE_CHECKING:
     from farm.store.schema import Record
@@ -94,18 +94,19 @@ class Display(SweepProgress):
 
     def _line(self, status: Status) -> None:
         searches = status.searches
-        complete, pruned, failed, budget = (
-            sum(getattr(search, name) for search in searches)
-            for name in ("complete", "pruned", "failed", "budget")
+        complete, pruned, failed = (
+            sum(getattr(search, name) for search in searches) for name in ("complete", "pruned", "failed")
         )
+        budgets = [search.budget for search in searches if search.budget is not None]
+        budget = sum(budgets) if len(budgets) == len(searches) else None
         best = max((search.best for search in searches if search.best is not None), default=None)
         parts = [
-            f"{complete + pruned + failed:,}/{budget:,} trials: "
+            f"{_out_of(complete + pruned + failed, budget)} trials: "
             f"{complete:,} complete, {pruned:,} pruned, {failed:,} failed"
         ]
         parts += [f"best {status.metric} {best:.3f}"] if best is not None else []
-        parts += [left] if (left := _time_left(searches)) else []
-        self.note(f"[{_clock(time.monotonic() - self._began)}] {'; '.join(parts)}")
+        parts += [left] if (left := _time_left(status)) else []
+        self.note(f"[{clock(time.monotonic() - self._began)}] {'; '.join(parts)}")
 
     def _render(self) -> RenderableType:
         shown: list[RenderableType] = []
@@ -122,14 +123,14 @@ class Display(SweepProgress):
                 table.add_row(
                     Text(printable(search.name), "bold" if search.running else ""),
                     ProgressBar(search.budget, done, width=12),
-                    f"{done:,}/{search.budget:,}",
+                    _out_of(done, search.budget),
                     f"{search.complete:,}",
                     f"{search.pruned:,}",
                     Text(f"{search.failed:,}", "red" if search.failed else ""),
                     "" if search.best is None else f"{search.best:.3f}",
-                    _clock(search.seconds_left) if search.seconds_left else "",
+                    clock(min(search.seconds_left, status.seconds_allowed)) if search.seconds_left else "",
                 )
-            parts = [f"{_clock(time.monotonic() - self._began)} elapsed", _time_left(status.searches)]
+            parts = [f"{clock(time.monotonic() - self._began)} elapsed", _time_left(status)]
             shown += [table, Text(", ".join(filter(None, parts)), "dim")]
         return Group(*shown)
 
@@ -139,12 +140,19 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
-def _time_left(searches: list[SearchStatus]) -> str:
+def _out_of(done: int, budget: int | None) -> str:
+    return f"{done:,}" if budget is None else f"{done:,}/{budget:,}"
+
+
+def _time_left(status: Status) -> str:
+    searches = status.searches
     known = sum(search.seconds_left or 0 for search in searches)
     unknown = any(search.seconds_left is None for search in searches)
-    return f"{'over' if unknown else 'about'} {_clock(known)} left" if known else ""
+    if known > status.seconds_allowed:
+        known, unknown = status.seconds_allowed, False
+    return f"{'over' if unknown else 'about'} {clock(known)} left" if known else ""
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"

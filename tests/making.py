@@ -1,5 +1,6 @@
 """Small data sets, weights, specs and trials for the tests."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -72,7 +73,7 @@ class Bench:
         cache = Cache(cache) if cache else Cache.default()
         self.dataset = data = load_dataset(spec.data, spec.split, cache, Progress())
         samples = data.samples.append_column("fold", pa.array(assign_folds(data, spec.split).fold))
-        self.task = Task.of(samples, data.classes, data.positive)
+        self.task = Task.of(samples, data.classes, data.positive, spec.split.leaks)
         self.supplies = LocalSupplies(data, cache)
         self.resolver = Resolver(
             data.fingerprint, self.task.fingerprint, spec.seed, precision, Backbones(cache)
@@ -80,13 +81,12 @@ class Bench:
 
     @property
     def trials(self):
+        return [trial for search in self.spec.searches for trial in self.trials_of(search)]
+
+    def trials_of(self, search, most=None):
         from farm.spec.space import points
 
-        return [
-            self.resolver.trial(search, point)
-            for search in self.spec.searches
-            for point in points(search.space)
-        ]
+        return [self.resolver.trial(search, point) for point in itertools.islice(points(search.space), most)]
 
     def steps(self, trial, **options):
         from farm.training.steps import trial_steps

@@ -72,7 +72,8 @@ def interval(metric: str, scores: np.ndarray, resampled: np.ndarray, truth: Trut
         return np.full((len(scores), 2), np.nan)
     share = np.clip((scores - floor) / (1 - floor), 0, 1)
     variance = (spread(resampled) / (1 - floor)) ** 2
-    extreme = share * (1 - share) < 1e-9
+    # A few groups can all score alike by chance, and their resamples then show no variance.
+    extreme = (share * (1 - share) < 1e-9) | (variance < 1e-12)
     with np.errstate(invalid="ignore", divide="ignore"):
         inverse_size = np.where(extreme, 1 / support.scarcest, variance / (share * (1 - share)))
     pull = support.quantile((1 + LEVEL) / 2) ** 2 * inverse_size

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +43,18 @@ def compare(
     metric: str | None = None,
     against: str | None = None,
     search: str | None = None,
+) -> Comparison:
+    found = _compare(folder, by, trials, metric, against, search)
+    return replace(found, notes=[*found.notes, folder.leak_warning]) if folder.leak_warning else found
+
+
+def _compare(
+    folder: RunFolder,
+    by: str | None,
+    trials: Sequence[str | int],
+    metric: str | None,
+    against: str | None,
+    search: str | None,
 ) -> Comparison:
     evidence = Evidence.of(folder)
     metric = metric or evidence.metric

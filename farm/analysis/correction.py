@@ -24,7 +24,7 @@ _BIASED_WHEN_SMALL = "calibration_error"
 
 def folds_seen(folder: RunFolder, trials: Sequence[Row]) -> int:
     """How many folds steered the search: by the run's own record or else as many as rungs can see."""
-    if (recorded := folder.facts.get("folds_pruning_saw")) is not None:
+    if (recorded := folder.facts.get("steering_folds")) is not None:
         return recorded
     pruning = {trial["model"] for trial in trials if trial["scheduler"] != "none"}
     return FOLDS_WITH_RUNGS if "features" in pruning else int(bool(pruning))
@@ -49,8 +49,8 @@ def correct(
     if seen >= evidence.folds:
         folds = "the only fold" if evidence.folds == 1 else f"all {evidence.folds} folds"
         return no_correction(
-            f"pruning saw {folds}, so none is left to judge its survivors. "
-            "Start a run with more folds, or with scheduler: none."
+            f"pruning or the sampler saw {folds}, so none is left to judge the survivors. "
+            "Start a run with more folds, or with a grid and scheduler: none."
         )
     clean = evidence.in_fold[:, seen:].sum(1, keepdims=True) > 0
     left_out = (evidence.resamples == 0) & clean

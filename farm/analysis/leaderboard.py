@@ -60,6 +60,7 @@ def rank(evidence: Evidence, trials: Sequence[Row], assessment: Assessment) -> p
             **columns(
                 {"tied_with_best": pa.bool_(), "one_class": pa.bool_(), "seconds": pa.float64()} | COSTS
             ),
+            "leaky": pa.repeat(bool(evidence.folder.facts.get("leaks")), len(rows)),
             "pareto": pa.array(pareto_front(column(metric), column("latency_ms")), pa.bool_()),
             **columns({"members": pa.string()}),
         },

@@ -24,7 +24,7 @@ from farm.store.writer import write_json, write_parquet
 
 # Raise this with any change that alters a published number. Finished runs then work theirs out again.
 ANALYSIS_VERSION = 2
-_FACTS = ("metric", "classes", "positive", "grouping", "ensembles", "statistics", "folds_pruning_saw")
+_FACTS = ("metric", "classes", "positive", "grouping", "ensembles", "statistics", "steering_folds")
 
 
 def publish(folder: RunFolder, *, final: bool = True) -> dict[str, Any]:
@@ -87,6 +87,7 @@ def _derive(folder: RunFolder, inputs: str, final: bool) -> dict[str, Any]:
         **assessment.summary,
         "baseline": _baseline(evidence),
         "tied": sum(ties.to_pylist()) - 1 if len(ties) > ties.null_count else None,
+        "leaks": folder.facts.get("leaks", []),
         "grouping": folder.facts["grouping"],
         "images": len(evidence.fold),
         "groups": len(evidence.truth.whole),

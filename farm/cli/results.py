@@ -67,6 +67,8 @@ def show(
         raise FarmError(f"{format} holds one table. Choose it with --part: {', '.join(Part)}.")
     folder = RunFolder(run)
     trial_id = details.find_row(folder, trial)
+    if folder.leak_warning:
+        print_notes([folder.leak_warning], format, gap=False)
     sources = {
         Part.scores: details.scores,
         Part.classes: details.per_class,

@@ -59,6 +59,8 @@ def _footnotes(folder: "RunFolder", summary: Row, shown: int) -> Iterator[str]:
     )
     judged = f"{positive} is the positive class" if positive else "metrics are macro averages"
     yield f"Scores pool {summary['images']:,} held-out images ({summary['grouping']}); {judged}."
+    if folder.leak_warning:
+        yield folder.leak_warning
     yield f"Always answering {baseline['class']} gives {_scores(summary['metric'], baseline, None)}."
     for name, reason in summary["skipped_ensembles"].items():
         yield f"Ensemble {name} is left out: {reason}"
@@ -88,7 +90,7 @@ def _answer(summary: Row, winner: Row) -> Iterator[str]:
     if 0 < summary.get("corrected_images", 0) < summary["images"]:
         there = as_text(Score(summary["raw_on_corrected_folds"][metric]))
         where = (
-            f" From the {summary['corrected_images']:,} images that pruning never saw, on which the "
+            f" From the {summary['corrected_images']:,} images that did not steer the search, on which the "
             f"raw {metric} is {there}."
         )
     yield entry("Corrected", "corrected", f"Allows for having picked the best.{where}")

@@ -31,6 +31,7 @@ def sweep(
         ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate and count; run nothing.")] = False,
+    budget: Annotated[str | None, typer.Option(metavar="TIME", help="Stop trying after, say, 30m.")] = None,
     address: Annotated[str | None, typer.Option(metavar="RAY", help="Use a running Ray cluster.")] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
 ) -> None:
@@ -38,11 +39,17 @@ def sweep(
     from farm import api
 
     if dry_run:
-        _print_plan(api.plan(spec, data=data, overrides=overrides or ()))
+        _print_plan(api.plan(spec, data=data, overrides=overrides or (), budget=budget))
         return
     try:
         run = api.sweep(
-            spec, data=data, out=out, overrides=overrides or (), address=address, retry_failed=retry_failed
+            spec,
+            data=data,
+            out=out,
+            overrides=overrides or (),
+            budget=budget,
+            address=address,
+            retry_failed=retry_failed,
         )
     except KeyboardInterrupt:
         print(
@@ -55,15 +62,20 @@ def sweep(
 
 
 def _print_plan(plan: "Plan") -> None:
-    from farm.display import printable
+    from farm.display import clock, printable
+    from farm.spec.leaks import leak_warning
 
-    print(printable(f"{plan.name}: {plan.trials:,} trials, ranked by {plan.metric}. Data: {plan.data}\n"))
+    trials = f"{_number(plan.trials)} trials" + (
+        f" or {clock(plan.budget)}, if sooner" if plan.budget else ""
+    )
+    lines = [leak_warning(plan.leaks), f"{plan.name}: {trials}, ranked by {plan.metric}. Data: {plan.data}\n"]
+    print(printable("\n".join(filter(None, lines))))
     rows = [
         [
             search.name,
             search.model,
-            "unlimited" if math.isinf(search.combinations) else f"{search.combinations:,}",
-            f"{search.trials:,}",
+            _number(search.combinations),
+            _number(search.trials),
             search.sampler,
             search.epochs,
             _pruning(search),
@@ -71,6 +83,10 @@ def _print_plan(plan: "Plan") -> None:
         for search in plan.searches
     ]
     print_rows(["search", "model", "combinations", "trials", "sampler", "epochs", "pruning"], rows)
+
+
+def _number(count: float) -> str:
+    return "unlimited" if math.isinf(count) else f"{count:,}"
 
 
 def _pruning(search: "SearchPlan") -> str:

@@ -13,18 +13,17 @@ def test(
     run: RunArgument,
     trials: Annotated[
         list[str] | None,
-        typer.Option(
-            "--trial", metavar="ID", help="A row of the leaderboard. Repeatable. [default: the winner]"
-        ),
+        typer.Option("--trial", metavar="ID", help="An id, a rank or an ensemble's name. Repeatable."),
     ] = None,
     data: Annotated[Path | None, typer.Option(help="The images, if they have moved.")] = None,
     address: Annotated[str | None, typer.Option(metavar="RAY", help="Use a running Ray cluster.")] = None,
 ) -> None:
-    """Refit on all unsealed images, score on the sealed test set, and count the look."""
+    """Score the winner, or other rows, on the sealed test set, and count each look."""
     import farm
 
     looks = farm.test(run, trials or (), data=data, address=address).to_dict("records")
-    metric = farm.load_run(run).facts["metric"]
+    folder = farm.load_run(run).folder
+    metric = folder.facts["metric"]
     others = [name for name in ("auc", "accuracy", "sensitivity", "specificity") if name != metric]
     rows = [
         [
@@ -37,5 +36,7 @@ def test(
         for look in looks
     ]
     print_rows(["look", "trial", metric, "95% interval", *others], rows, Format.table)
+    if folder.leak_warning:
+        print(f"\n{folder.leak_warning}")
     if len({look["trial_id"] for look in looks}) > 1:
         print(f"\n{len(looks)} looks so far. If you pick a row by these scores, its score is optimistic.")

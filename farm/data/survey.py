@@ -26,6 +26,7 @@ from farm.data.sources import locate
 from farm.errors import FarmError, SettingError
 from farm.progress import Progress
 from farm.spec.data import LAYOUTS, DataSpec, SplitSpec
+from farm.spec.leaks import COUNT_MASKS, IGNORE_GROUPS
 from farm.spec.parts import find_part
 
 
@@ -83,6 +84,8 @@ def list_data(data: DataSpec, cache: Cache, progress: Progress) -> Listing:
 def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *, strict: bool) -> Survey:
     """With `strict`, unreadable images are an error, raised before the search for copies."""
     listing = list_data(data, cache, progress)
+    if COUNT_MASKS in split.leaks:
+        listing = _with_masks(listing)
     entries = _with_parts(select(listing.entries, data), split)
     decoded = decode_all(listing.root, entries, data.max_side, cache, progress)
     unreadable = {entries[number].path: reason for number, reason in decoded.problems.items()}
@@ -106,6 +109,11 @@ def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *
             entries[number] = replace(entries[number], patient=patient)
     readable = [number for number in range(len(entries)) if number not in decoded.problems]
     entries, images = [entries[number] for number in readable], decoded.images.take(readable)
+    if IGNORE_GROUPS in split.leaks:
+        alone = np.arange(len(entries))
+        return Survey(
+            listing, [replace(entry, patient=None) for entry in entries], images, unreadable, alone, alone
+        )
     copies = find_copies(images, cache, progress)
     firsts: dict[str, int] = {}
     patients = [
@@ -113,6 +121,22 @@ def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *
     ]
     groups = join(copies, np.arange(len(entries)), np.array(patients))
     return Survey(listing, entries, images, unreadable, copies, groups)
+
+
+def _with_masks(listing: Listing) -> Listing:
+    """Count each mask as an image, with the class of the images beside it."""
+    beside = {entry.path.rpartition("/")[0]: entry for entry in listing.entries}
+    masks = {
+        path: replace(neighbour, path=path)
+        for path, reason in listing.skipped.items()
+        if reason == "masks" and (neighbour := beside.get(path.rpartition("/")[0]))
+    }
+    if not masks:
+        raise SettingError(
+            ("split", "leaks"), f"{COUNT_MASKS} has no effect, as no mask lies beside an image."
+        )
+    skipped = {path: reason for path, reason in listing.skipped.items() if path not in masks}
+    return replace(listing, entries=[*listing.entries, *masks.values()], skipped=skipped)
 
 
 def _with_parts(entries: list[Entry], split: SplitSpec) -> list[Entry]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import timm
+import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
@@ -62,8 +63,23 @@ def load_backbone(backbone: Backbone, weights: Path) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
-def count_parameters(model: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in model.parameters())
+def as_map(model: Any, features: torch.Tensor) -> torch.Tensor:
+    """The output of `forward_features`, even tokens, as (images, channels, height, width)."""
+    if features.ndim == 3:
+        side = math.isqrt(features.shape[1] - getattr(model, "num_prefix_tokens", 0))
+        return features[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    return features if features.shape[1] == model.num_features else features.permute(0, 3, 1, 2)
+
+
+def stage_ends(model: nn.Module) -> list[str]:
+    """The name of the module that ends each stage."""
+    stages = module_stages(model)
+    return list({stages[name]: name for name in _feature_taps(model)}.values())
+
+
+def _feature_taps(model: nn.Module) -> list[str]:
+    info: Any = getattr(model, "feature_info", [])
+    return [entry["module"] for entry in getattr(info, "info", info)]
 
 
 def module_stages(model: nn.Module) -> dict[str, int]:
@@ -73,8 +89,7 @@ def module_stages(model: nn.Module) -> dict[str, int]:
     convolutional network, and at each block of a transformer. The layers after the last such place
     belong to the top stage.
     """
-    info: Any = getattr(model, "feature_info", [])
-    ends = [entry["module"] for entry in getattr(info, "info", info)]
+    ends = _feature_taps(model)
     stages: dict[str, int] = {}
     stage, top, closing, filled = 0, 0, None, False
     for name, module in model.named_modules():

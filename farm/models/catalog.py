@@ -4,7 +4,7 @@ Importing timm takes seconds, so the facts are cached and most commands never do
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache as memoize
 from importlib.metadata import version
 from pathlib import Path
@@ -31,7 +31,7 @@ class Backbone:
 
     @classmethod
     def from_json(cls, facts: dict[str, Any]) -> "Backbone":
-        return cls(**facts | {"mean": tuple(facts["mean"]), "std": tuple(facts["std"])})
+        return replace(cls(**facts), mean=tuple(facts["mean"]), std=tuple(facts["std"]))
 
     @property
     def architecture(self) -> str:
@@ -85,6 +85,20 @@ def pretrained_weights(backbone: Backbone) -> Path:
     raise FarmError(f"cannot download the weights of {backbone.name} from huggingface.co ({reason}). {cure}")
 
 
+def random_weights(backbone: Backbone, seed: int, cache: Cache) -> Path:
+    """The architecture's own initialisation, as a file, so that it is used and saved like any weights."""
+    entry = f"backbones/{digest('random', _timm_version(), backbone.name, backbone.size, seed)}.safetensors"
+    if not cache.find(entry):
+        import timm
+        import torch
+
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            size = backbone.size if backbone.fixed_size else None
+            _save(timm.create_model(backbone.name, num_classes=0, img_size=size).state_dict(), entry, cache)
+    return cache.root / entry
+
+
 def as_safetensors(weights: Weights, cache: Cache) -> Path:
     """The weights in a file that holds no pickle."""
     if weights.path.suffix == ".safetensors":
@@ -92,12 +106,16 @@ def as_safetensors(weights: Weights, cache: Cache) -> Path:
     entry = f"backbones/{weights.digest}.safetensors"
     if not cache.find(entry):
         import timm
-        from safetensors.torch import save_file
 
-        state = timm.models.load_state_dict(str(weights.path))
-        with cache.writing(entry) as draft:
-            save_file({name: tensor.contiguous().clone() for name, tensor in state.items()}, draft)
+        _save(timm.models.load_state_dict(str(weights.path)), entry, cache)
     return cache.root / entry
+
+
+def _save(state: dict[str, Any], entry: str, cache: Cache) -> None:
+    from safetensors.torch import save_file
+
+    with cache.writing(entry) as draft:
+        save_file({name: tensor.contiguous().clone() for name, tensor in state.items()}, draft)
 
 
 @memoize

@@ -16,6 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from farm.errors import FarmError
+from farm.models.balancing import even_out
 from farm.spec.classifiers import CLASSIFIERS, Classifier
 from farm.spec.parts import Value
 
@@ -56,8 +57,8 @@ def fit_classifier(
     """
     row = CLASSIFIERS.get(name) or Classifier("your own", name)
     settings = {key: None if value == "none" else value for key, value in parameters.items()}
-    components = settings.pop("pca", None) if name in CLASSIFIERS else None
-    steps: list[tuple[str, Any]] = [("scale", StandardScaler())] if row.scale else []
+    components, scale = (settings.pop(key, None) if name in CLASSIFIERS else None for key in ("pca", "scale"))
+    steps: list[tuple[str, Any]] = [("scale", StandardScaler())] if scale else []
     if isinstance(components, int):
         kept = min(components, len(features) - 1, features.shape[1])
         steps.append(("pca", PCA(kept, svd_solver="randomized", iterated_power=2, random_state=seed)))
@@ -65,7 +66,7 @@ def fit_classifier(
     features = front.fit_transform(features)
 
     if balance == "sampling":
-        rows = _oversample(labels, np.random.default_rng(seed))
+        rows = even_out(labels, np.random.default_rng(seed))
         features, labels, groups = features[rows], labels[rows], groups[rows]
     estimator = _build(row, settings, seed)
     weighted = balance == "weights" and has_fit_parameter(estimator, "sample_weight")
@@ -94,7 +95,7 @@ class MarginSvm(SVC):
         return margins.min(2)
 
 
-def adaboost(*, max_depth: int, max_features: float | str, **settings: Any) -> Any:
+def adaboost(*, max_depth: int = 1, max_features: float | str | None = None, **settings: Any) -> Any:
     from sklearn.ensemble import AdaBoostClassifier
     from sklearn.tree import DecisionTreeClassifier
 
@@ -104,7 +105,7 @@ def adaboost(*, max_depth: int, max_features: float | str, **settings: Any) -> A
 
 
 def _build(row: Classifier, settings: dict[str, Any], seed: int) -> Any:
-    estimator = row.load()(**row.fixed, **settings)
+    estimator = row.load()(**row.fixed, **(row.shrinking if "shrinkage" in settings else {}), **settings)
     if hasattr(estimator, "get_params"):
         accepted = estimator.get_params(deep=False)
         if "random_state" in accepted and "random_state" not in settings:
@@ -113,17 +114,6 @@ def _build(row: Classifier, settings: dict[str, Any], seed: int) -> Any:
         if "n_jobs" in accepted and not type(estimator).__module__.startswith("sklearn."):
             estimator.set_params(n_jobs=settings.get("n_jobs", 1))
     return estimator
-
-
-def _oversample(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Every row, and repeats of the rarer classes until all are as large as the largest."""
-    counts = np.bincount(labels)
-    return np.concatenate(
-        [
-            np.resize(random.permutation(np.flatnonzero(labels == label)), counts.max())
-            for label in range(len(counts))
-        ]
-    )
 
 
 def _inner_folds(labels: np.ndarray, groups: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -25,12 +25,13 @@ TRUSTED = frozenset(
 
 
 def dump_classifier(name: str, classifier: FittedClassifier) -> dict[str, bytes]:
-    estimator, files = classifier.estimator, {}
+    estimator, booster = classifier.estimator, {}
     if name == "lightgbm":
-        estimator, files = None, {LIGHTGBM: estimator.booster_.model_to_string().encode()}
+        booster[LIGHTGBM] = estimator.booster_.model_to_string().encode()
     elif name == "xgboost":
-        estimator, files = None, {XGBOOST: bytes(estimator.get_booster().save_raw("ubj"))}
-    return files | {CLASSIFIER: skops.io.dumps([classifier.front, estimator, classifier.prior_correction])}
+        booster[XGBOOST] = bytes(estimator.get_booster().save_raw("ubj"))
+    rest = [classifier.front, None if booster else estimator, classifier.prior_correction]
+    return booster | {CLASSIFIER: skops.io.dumps(rest)}
 
 
 def load_classifier(files: Files, *, trust_own_parts: bool = False) -> FittedClassifier:

@@ -84,8 +84,10 @@ def to_float(pixels: torch.Tensor) -> torch.Tensor:
 class Normalization:
     """Scales grey or colour images into the three channels-last channels that a backbone takes."""
 
-    def __init__(self, kind: str, backbone: Backbone, device: torch.device) -> None:
-        constants = {"backbone": (backbone.mean, backbone.std), "symmetric": ((0.5,) * 3,) * 2}
+    def __init__(self, kind: str, backbone: Backbone | None, device: torch.device) -> None:
+        constants: dict[str, Any] = {"symmetric": ((0.5,) * 3,) * 2, "none": ((0.0,) * 3, (1 / 255,) * 3)}
+        if backbone:
+            constants["backbone"] = backbone.mean, backbone.std
         mean, std = torch.tensor(constants.get(kind, ((0.0,) * 3, (1.0,) * 3)), device=device)[
             ..., None, None
         ]

@@ -110,7 +110,7 @@ def corrected_on(results: Results) -> str:
     if folds == results.folds:
         return f"resamples of all {images}"
     where = "one fold" if folds == 1 else f"{folds} folds"
-    return f"resamples of the {images} in the {where} that pruning never saw"
+    return f"resamples of the {images} in the {where} that did not steer the search"
 
 
 def _notes(results: Results, winner: Row) -> Iterator[str]:
@@ -155,6 +155,8 @@ def _notes(results: Results, winner: Row) -> Iterator[str]:
 
 def _warnings(results: Results) -> Iterator[str]:
     summary = results.summary
+    if results.folder.leak_warning:
+        yield results.folder.leak_warning
     if results.spec.get("data", {}).get("layout") == "phantoms":
         yield "These images are synthetic. Scores on them say nothing about real data."
     if results.crossing_groups:

@@ -9,6 +9,7 @@ from farm.data.listing import counted
 from farm.reporting.answer import corrected_on, estimate, name_of
 from farm.reporting.results import FEATURES, Results, Search
 from farm.reporting.wording import bounded, listed, sentence
+from farm.spec.leaks import IGNORE_GROUPS, LEAKS
 from farm.store.schema import FAILED, PRUNED
 
 _SAMPLERS = {
@@ -47,8 +48,10 @@ def _data(results: Results) -> Iterator[str]:
     groups = f"{counted(len(set(results.samples['group'])), 'groups')} ({facts['grouping']})"
     if results.crossing_groups:
         yield f"They formed {groups}, of which {results.crossing_groups:,} crossed the split, so it is leaky"
-    else:
+    elif IGNORE_GROUPS not in facts.get("leaks", ()):
         yield f"They formed {groups}, and no group crossed the split"
+    if leaks := [LEAKS[name] for name in facts.get("leaks", ())]:
+        yield f"The protocol was leaky on purpose: {listed(leaks)}"
     yield (
         f"A test set of {counted(results.sealed, 'images')} was sealed"
         if results.sealed

@@ -1,15 +1,15 @@
 """Checking a spec's backbones and getting their weights, before any trial."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from farm.cache import Cache
-from farm.errors import FarmError, Key, SettingError
-from farm.models.catalog import Backbone, Weights, describe, pretrained_weights
-from farm.spec.models import NATIVE, PRETRAINED
+from farm.errors import FarmError, SettingError
+from farm.models.catalog import Backbone, Weights, describe, pretrained_weights, random_weights
+from farm.spec.models import NATIVE, PRETRAINED, RANDOM
 from farm.spec.search import Search
-from farm.spec.space import Fixed, leaves
+from farm.spec.space import branches, extremes
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Backbones:
 
     cache: Cache
     _described: dict[tuple[str, int | None], Backbone] = field(default_factory=dict)
-    _weights: dict[tuple[str, str], Weights] = field(default_factory=dict)
+    _weights: dict[tuple[object, ...], Weights] = field(default_factory=dict)
 
     def describe(self, name: str, size: object) -> Backbone:
         key = (name, size if isinstance(size, int) else None)
@@ -26,37 +26,47 @@ class Backbones:
             self._described[key] = describe(*key, self.cache)
         return self._described[key]
 
-    def weights(self, name: str, file: str) -> Weights:
-        if (name, file) not in self._weights:
-            path = pretrained_weights(self.describe(name, NATIVE)) if file == PRETRAINED else Path(file)
-            self._weights[name, file] = Weights.of(path)
-        return self._weights[name, file]
+    def weights(self, backbone: Backbone, file: str, seed: int) -> Weights:
+        key = (backbone.name, file, (seed, backbone.size) if file == RANDOM else None)
+        if key not in self._weights:
+            path = Path(file)
+            if file == PRETRAINED:
+                path = pretrained_weights(backbone)
+            elif file == RANDOM:
+                path = random_weights(backbone, seed, self.cache)
+            self._weights[key] = Weights.of(path)
+        return self._weights[key]
 
     def check(self, search: Search) -> None:
         """Refuse a backbone that does not exist, or cannot take a size or a depth of the search."""
-        for name, key in _extremes(search, "backbone"):
-            for size, at in [(NATIVE, key), *_extremes(search, "image_size")]:
-                try:
-                    backbone = self.describe(str(name), size)
-                except FarmError as error:
-                    raise SettingError(at, str(error)) from None
-            for depth, at in _extremes(search, "unfreeze"):
-                if isinstance(depth, int) and depth > backbone.stages:
-                    raise SettingError(at, f"{name} has only {backbone.stages} stages. Use fewer, or 'all'.")
+        for space in branches(search.space):
+            for name, key in extremes(space, "backbone"):
+                for size, at in [(NATIVE, key), *extremes(space, "image_size")]:
+                    try:
+                        stages = self.describe(name, size).stages
+                    except FarmError as error:
+                        raise SettingError(at, str(error)) from None
+                for path, most, cure in (
+                    ("*unfreeze", stages, "all"),
+                    ("attention.*.stage", stages - 1, "last"),
+                ):
+                    for number, at in extremes(space, path):
+                        if isinstance(number, int) and number > most:
+                            raise SettingError(
+                                at, f"{name} has only {stages} stages. Use up to {most}, or '{cure}'."
+                            )
 
-    def fetch(self, search: Search) -> None:
-        """Get every weights file now, so that none is found missing halfway."""
-        for name, key in _extremes(search, "backbone"):
-            for file, _ in _extremes(search, f"backbone.{name}.weights"):
-                try:
-                    self.weights(str(name), str(file))
-                except FarmError as error:
-                    raise SettingError(key, str(error)) from None
-
-
-def _extremes(search: Search, path: str) -> Iterator[tuple[object, Key]]:
-    """The listed values of a parameter, also within phases, and the ends of its ranges."""
-    for leaf in leaves(search.space):
-        if leaf.path == path or (leaf.path.startswith("phases.") and leaf.path.endswith(f".{path}")):
-            for value in [leaf.value] if isinstance(leaf, Fixed) else [leaf.low, leaf.high]:
-                yield value, leaf.key
+    def fetch(self, searches: Iterable[Search]) -> None:
+        """Get every weights file now, and name all that cannot be had."""
+        missing: dict[str, SettingError] = {}
+        for search in searches:
+            for name, key in extremes(search.space, "backbone"):
+                for file, _ in extremes(search.space, f"backbone.{name}.weights"):
+                    try:
+                        if file != RANDOM and name not in missing:
+                            self.weights(self.describe(name, NATIVE), file, 0)
+                    except FarmError as error:
+                        missing[name] = SettingError(key, str(error))
+        if missing:
+            first, others = next(iter(missing.values())), ", ".join(list(missing)[1:])
+            raise SettingError(first.key, first.problem + f" The same goes for {others}." * bool(others))

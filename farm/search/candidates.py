@@ -17,6 +17,10 @@ from farm.training.trial import Trial
 PLUGGABLE = ("classifier", "optimizer", "preprocess")
 
 
+def stored_point(row: Row) -> Config:
+    return json.loads(row["config"]) | {"seed": row["seed"]}
+
+
 @dataclass(frozen=True)
 class Resolver:
     """What all the trials of a sweep have in common."""
@@ -33,11 +37,9 @@ class Resolver:
 
     def stored(self, row: Row) -> Trial:
         """The trial of a row of `trials`, whichever spec it came from."""
-        config = json.loads(row["config"])
-        trial = self._trial(row["model"], None if "phases" in config else row["epochs"], config)
-        trial = replace(trial, seed=row["seed"], precision=row["dtype"])
+        trial = replace(self._trial(row["model"], row["epochs"], stored_point(row)), precision=row["dtype"])
         if trial.id != row["trial_id"]:
-            cause = "its weights" if trial.weights.digest != row["weights"] else "its code"
+            cause = "its weights" if trial.weights_digest != row["weights"] else "its code"
             raise FarmError(
                 f"Trial {row['trial_id']} cannot be trained again, because {cause} changed after it ran. "
                 "Start another run with --out."
@@ -45,18 +47,24 @@ class Resolver:
         return trial
 
     def _trial(self, model: str, epochs: int | None, point: Config) -> Trial:
-        name, own = chosen(point, "backbone")
-        backbone = self.backbones.describe(name, point["image_size"])
-        parts = ((axis, part) for axis in PLUGGABLE for part in str(point.get(axis)).split("+"))
+        config = dict(point)
+        seed = own if isinstance(own := config.pop("seed"), int) else self.seed
+        backbone = weights = None
+        if "backbone" in config:
+            name, parameters = chosen(config, "backbone")
+            backbone = self.backbones.describe(name, config["image_size"])
+            weights = self.backbones.weights(backbone, str(parameters["weights"]), seed)
+            config["image_size"] = backbone.size
+        parts = ((axis, part) for axis in PLUGGABLE for part in str(config.get(axis)).split("+"))
         return Trial(
             data=self.data,
             split=self.split,
             model=model,
-            config=point | {"image_size": backbone.size},
-            epochs=epochs,
+            config=config,
+            epochs=None if "phases" in config else epochs,
             backbone=backbone,
-            weights=self.backbones.weights(name, str(own["weights"])),
-            seed=self.seed,
+            weights=weights,
+            seed=seed,
             precision=self.precision,
             own_code=tuple((axis, self._source(part)) for axis, part in parts if is_import_path(part)),
         )

@@ -1,8 +1,9 @@
 """The driver's account of a sweep: what starts, what it reports, and what is stored."""
 
 import json
+import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from statistics import median
 import numpy as np
 
 from farm.analysis.metrics import score
-from farm.search.exploration import Exploration
+from farm.search.exploration import ENDLESS, Exploration
 from farm.search.history import History, scheduler_of
 from farm.search.status import SearchStatus, Status, SweepProgress
 from farm.spec.metrics import METRICS
@@ -42,23 +43,48 @@ class Coordinator:
         writer: Writer,
         progress: SweepProgress,
         refresh: Callable[[], None],
+        deadline: float = math.inf,
     ) -> None:
         self.explorations, self.history, self.task = explorations, history, task
         self.writer, self.progress, self.refresh = writer, progress, refresh
         self.flights: dict[str, Flight] = {}
         self.slots = 1
+        self.deadline = self.turn_ends = deadline  # on the monotonic clock
         self._spent: dict[str, list[float]] = {each.search.name: [] for each in explorations}
+        self._ends: dict[str, deque[float]] = {each.search.name: deque(maxlen=100) for each in explorations}
         self._unstored: Counter[tuple[str, str]] = Counter()
         self._best = {each.search.name: self._best_known(each) for each in explorations}
         self._shown, self._next_refresh = 0.0, time.monotonic() + REFRESH_SECONDS
 
     def start(self, among: Sequence[Exploration]) -> Flight | None:
-        """The next trial of the first of these searches that wants one."""
+        """The next trial of the first of these searches that wants one.
+
+        Against a deadline, the search that has had the least time goes first.
+        """
+        if self.out_of_time:
+            return None
+        if self.deadline < math.inf:
+            among = sorted(among, key=self._time_had)
         for exploration in among:
             if trial := exploration.propose():
                 self.flights[trial.id] = Flight(trial, exploration)
                 return self.flights[trial.id]
         return None
+
+    @property
+    def out_of_time(self) -> bool:
+        """However short its budget, a sweep goes on until it has something to rank."""
+        return time.monotonic() > self.turn_ends and any(best is not None for best in self._best.values())
+
+    def begin_turn(self, searches: int, still_to_come: int) -> None:
+        """Give the searches that run next their share of the time that is left."""
+        now = time.monotonic()
+        self.turn_ends = now + (self.deadline - now) * searches / (searches + still_to_come)
+
+    def abandon(self) -> None:
+        """Forget the trials in flight. They are not stored, so a later sweep may run them."""
+        self.history.running.difference_update(self.flights)
+        self.flights.clear()
 
     def finish(
         self,
@@ -83,16 +109,18 @@ class Coordinator:
             "epochs": trial.steps_per_fold if trial.network else None,
             "seed": trial.seed,
             "dtype": trial.precision,
-            "weights": trial.weights.digest,
+            "weights": trial.weights_digest,
             "scheduler": scheduler_of(search, self.history.metric),
             "finished": datetime.now(UTC),
             **(asdict(costs) if costs else {}),
         }
         if probabilities is not None:
-            scores = score(
-                task.labels[task.scored], probabilities, task.positive, task.patients_of(task.scored)
+            scores = self._scores(probabilities, task.folds)
+            row |= scores
+            early = self._scores(probabilities, task.steering_folds) if task.folds > 1 else scores
+            row["steering"] = json.dumps(
+                {name: value for name, value in early.items() if not math.isnan(value)}
             )
-            row |= {name: scores[name] for name in METRICS}
             row["one_class"] = len(np.unique(probabilities.argmax(1))) == 1
             best, value = self._best[search.name], scores[self.history.metric]
             self._best[search.name] = value if best is None else max(best, value)
@@ -100,6 +128,7 @@ class Coordinator:
         self.writer.add(record)
         self.history.add(record)
         self._spent[search.name].append(row["seconds"])
+        self._ends[search.name].append(time.monotonic())
         self._unstored[search.name, status] += 1
         for exploration in self.explorations:
             exploration.finish(record)
@@ -114,12 +143,29 @@ class Coordinator:
         if stored or last or now - self._shown > 0.25:
             self._shown = now
             self.progress.show(
-                Status(self.history.metric, [self._status(each) for each in self.explorations])
+                Status(
+                    self.history.metric,
+                    [self._status(each) for each in self.explorations],
+                    max(0, self.deadline - now),
+                )
             )
         if stored and not last and now > self._next_refresh:
             self.refresh()
             done = time.monotonic()
             self._next_refresh = done + max(REFRESH_SECONDS, (done - now) / REFRESH_SHARE)
+
+    def _scores(self, probabilities: np.ndarray, folds: int) -> dict[str, float]:
+        """The metrics of the first `folds` folds, pooled."""
+        task = self.task
+        among = task.fold[task.scored] < folds
+        rows = task.scored[among]
+        scores = score(task.labels[rows], probabilities[among], task.positive, task.patients_of(rows))
+        return {name: scores[name] for name in METRICS}
+
+    def _time_had(self, exploration: Exploration) -> tuple[float, int]:
+        flights = [flight for flight in self.flights.values() if flight.exploration is exploration]
+        flying = sum(step["seconds"] for flight in flights for step in flight.curve)
+        return sum(self._spent[exploration.search.name]) + flying, len(flights)
 
     def _best_known(self, exploration: Exploration) -> float | None:
         rows = (record.row for record in exploration.known.values())
@@ -135,11 +181,21 @@ class Coordinator:
         )
         left = self._seconds_left(exploration, flights)
         return SearchStatus(
-            name, exploration.budget, complete, pruned, failed, len(flights), self._best[name], left
+            name,
+            exploration.budget if exploration.budget < ENDLESS else None,
+            complete,
+            pruned,
+            failed,
+            len(flights),
+            self._best[name],
+            left,
         )
 
     def _seconds_left(self, exploration: Exploration, flights: list[Flight]) -> float | None:
-        recent = self._spent[exploration.search.name][-200:]
+        ends = self._ends[exploration.search.name]
+        if len(ends) == ends.maxlen:  # with this many, their pace also shows the time between trials
+            return (exploration.wanted + len(flights)) * (ends[-1] - ends[0]) / (len(ends) - 1)
+        recent = self._spent[exploration.search.name]
         whole, remaining = [], []
         for flight in flights:
             if flight.curve:

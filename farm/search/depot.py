@@ -64,8 +64,11 @@ class RemoteSupplies:
     def open(cls, supplies: LocalSupplies, capacity: Capacity) -> Iterator["RemoteSupplies"]:
         node = ray.get_runtime_context().get_node_id()
         here = NodeAffinitySchedulingStrategy(node, soft=False)
-        actor: Any = ray.remote(num_cpus=0, max_concurrency=256)(Depot)
-        depot = actor.options(scheduling_strategy=here).remote(supplies)
+        depot: Any = (
+            ray.remote(Depot)
+            .options(num_cpus=0, max_concurrency=256, scheduling_strategy=here)
+            .remote(supplies)
+        )
         try:
             yield cls(depot, node, capacity.gpus > 0)
         finally:

@@ -1,15 +1,16 @@
 """Which trial a search runs next."""
 
-import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from farm.search.candidates import Resolver
+from farm.search.candidates import Resolver, stored_point
 from farm.search.history import History
-from farm.spec.search import Search
+from farm.spec.search import ADAPTIVE, Search
 from farm.spec.space import count, find, points
 from farm.store.schema import FAILED, Record
+from farm.training.task import Task
 from farm.training.trial import Trial
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 REPEATS_BEFORE_RANDOM = 3
 LISTABLE = 2000  # a space this small is listed outright, to count its distinct trials
 FAILURES_TO_GIVE_UP = 8
+ENDLESS = 10**9  # the budget of a search that only time limits
 
 
 class Exploration:
@@ -32,7 +34,7 @@ class Exploration:
         self._decisions = {}
         for trial_id, record in history.finished.items():
             if record.row["model"] == search.model and history.settled(trial_id, search):
-                for point, decisions in find(search.space, json.loads(record.row["config"])):
+                for point, decisions in find(search.space, stored_point(record.row)):
                     if resolver.trial(search, point).id == trial_id:
                         self._count(record)
                         self._decisions[trial_id] = decisions
@@ -41,7 +43,7 @@ class Exploration:
         self.size = count(search.space)
         if self.size <= LISTABLE:
             self.size = len({trial.id for trial in self._grid()})
-        self.budget = int(min(search.trials or self.size, self.size))
+        self.budget = int(min(search.trials or math.inf, self.size, ENDLESS))
         self._untried = self._grid()
         self._borrowed: set[str] = set()  # in flight for another search
         self._sampler: Sampler | None = None
@@ -56,6 +58,11 @@ class Exploration:
         """How many more trials it would start."""
         started = len(self.known) + len(self._mine) + len(self._borrowed)
         return 0 if self.gave_up else max(0, self.budget - started)
+
+    def folds_seen(self, task: Task) -> int:
+        """How many folds, from the first, decide which of its trials get to finish."""
+        adapts = self.search.sampler in ADAPTIVE and self.budget < self.size
+        return min(task.folds, max(self.search.folds_with_rungs, task.steering_folds * adapts))
 
     def propose(self) -> Trial | None:
         while self.wanted:

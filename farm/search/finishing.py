@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from farm.errors import FarmError, unknown
 from farm.models.catalog import as_safetensors
 from farm.search.candidates import Resolver
 from farm.search.workers import Workers
@@ -40,13 +39,16 @@ class Finisher:
             "classes": dataset.classes,
             "positive": dataset.positive,
             "decoding": asdict(dataset.decoding),
+            "leaks": self.task.leaks,
             "channels": dataset.channels,
             "trained_on": len(self.task.labels) - len(self.task.sealed),
             "members": [
                 {"trial_id": trial.id, "weight": weights[trial.id], **trial.to_json()} for trial in trials
             ],
         }
-        backbones = {trial.weights.digest: as_safetensors(trial.weights, cache) for trial in trials}
+        backbones = {
+            trial.weights.digest: as_safetensors(trial.weights, cache) for trial in trials if trial.weights
+        }
         models.write_model(path, manifest, dict(zip(weights, files, strict=True)), backbones)
         return path
 
@@ -71,20 +73,6 @@ class Finisher:
             self.resolver.stored(row)
             for row in table.take([stored.index(each) for each in trial_ids]).to_pylist()
         ]
-
-
-def find_row(folder: RunFolder, given: str) -> str:
-    """The id of the leaderboard row that begins with `given`."""
-    ranked = folder.table("leaderboard", ["trial_id"])["trial_id"].to_pylist()
-    found = [trial_id for trial_id in ranked if given and trial_id.startswith(given)]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise FarmError(f"{len(found)} trials begin with {given!r}. Give more of the id.")
-    for row in folder.table("trials", ["trial_id", "status"]).to_pylist():
-        if row["trial_id"] == given:
-            raise FarmError(f"Trial {given} is {row['status']}. Only rows of the leaderboard can be tested.")
-    raise FarmError(unknown("trial", given, ranked[:1000]))
 
 
 def _refit(*arguments: Any) -> Any:

@@ -67,8 +67,10 @@ class History:
         return record
 
     def lesson(self, record: Record, search: Search) -> tuple[float | None, dict[int, float]]:
-        """What a sampler and a scheduler may learn from a trial: its score if complete, and its rungs."""
+        """What may steer a search: its score on the first folds, and its rungs."""
         if record.row["status"] == FAILED:
             return None, {}
-        value = record.row[self.metric] if record.row["status"] == COMPLETE else None
+        value = (
+            json.loads(record.row["steering"]).get(self.metric) if record.row["status"] == COMPLETE else None
+        )
         return value, rung_scores(search, self.metric, record.curve)

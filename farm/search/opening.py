@@ -12,9 +12,11 @@ from farm.data.split import SEALED, assign_folds
 from farm.errors import FarmError
 from farm.progress import Progress
 from farm.spec.data import SplitSpec
+from farm.spec.leaks import IGNORE_GROUPS
 from farm.spec.loading import Spec
 from farm.store.folder import RunFolder
 from farm.store.writer import Writer, create_run, write_text
+from farm.training.task import Task
 
 PACKAGES = [
     "tunefarm",
@@ -39,7 +41,7 @@ def open_run(path: Path, spec: Spec, dataset: Dataset, progress: Progress) -> Wr
         _create(path, spec, dataset)
     folder = RunFolder(path)
     check_run(folder, spec, dataset)
-    for note in folder.facts["split_notes"]:
+    for note in filter(None, [*folder.facts["split_notes"], folder.leak_warning]):
         progress.note(note)
     writer = Writer(folder)
     writer.update_facts(
@@ -52,6 +54,11 @@ def open_run(path: Path, spec: Spec, dataset: Dataset, progress: Progress) -> Wr
     )
     write_text(path / "spec.yaml", spec.to_yaml())
     return writer
+
+
+def task_of(folder: RunFolder) -> Task:
+    facts = folder.facts
+    return Task.of(folder.table("samples"), tuple(facts["classes"]), facts["positive"], facts["leaks"])
 
 
 def versions() -> dict[str, str]:
@@ -74,7 +81,8 @@ def _create(path: Path, spec: Spec, dataset: Dataset) -> None:
         "classes": dataset.classes,
         "positive": dataset.positive,
         "data_fingerprint": dataset.fingerprint,
-        "grouping": dataset.grouping,
+        "grouping": "nothing grouped" if IGNORE_GROUPS in spec.split.leaks else dataset.grouping,
+        "leaks": spec.split.leaks,
         "data_notes": dataset.notes,
         "split": spec.split.model_dump(mode="json"),
         "split_notes": folds.notes,

@@ -16,7 +16,7 @@ class SearchPlan:
     name: str
     model: str
     combinations: float  # an int, or infinity where there is a range
-    trials: int
+    trials: float  # an int, or infinity where only time limits them
     sampler: str
     epochs: int | None
     rungs: tuple[int, ...]
@@ -29,9 +29,11 @@ class Plan:
     data: str
     metric: str
     searches: tuple[SearchPlan, ...]
+    budget: float | None  # seconds
+    leaks: tuple[str, ...]
 
     @property
-    def trials(self) -> int:
+    def trials(self) -> float:
         return sum(search.trials for search in self.searches)
 
 
@@ -53,12 +55,14 @@ def make_plan(spec: Spec) -> Plan:
     where = f"{source} ({data.layout})" if source else data.layout
     if not source:
         where = "synthetic phantoms" if data.layout == "phantoms" else "none yet; pass --data"
-    return Plan(spec.name, where, spec.metric, tuple(map(_plan, spec.searches)))
+    return Plan(
+        spec.name, where, spec.metric, tuple(map(_plan, spec.searches)), spec.budget, spec.split.leaks
+    )
 
 
 def _plan(search: Search) -> SearchPlan:
     size, asha = count(search.space), search.asha
-    trials = int(min(search.trials or math.inf, size))
+    trials = min(search.trials or math.inf, size)
     rungs, reduction = (tuple(asha.rungs), asha.reduction) if asha else ((), None)
     return SearchPlan(
         search.name, search.model, size, trials, search.sampler, search.epochs, rungs, reduction

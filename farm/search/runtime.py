@@ -82,7 +82,7 @@ def loopback_only() -> Iterator[None]:
     # Without a token of ours, Ray would write one to the home folder.
     with mock.patch.dict(os.environ, _LOCAL, RAY_AUTH_TOKEN=secrets.token_hex(32)), ExitStack() as stack:
         from ray._private import node, ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # A process otherwise keeps the first token that it read.
         AuthenticationTokenLoader.instance().reset_cache()

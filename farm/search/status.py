@@ -1,5 +1,6 @@
 """How far a sweep has come, for a display to show."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class SearchStatus:
     name: str
-    budget: int
+    budget: int | None  # None where only time limits it
     complete: int
     pruned: int
     failed: int
@@ -25,6 +26,7 @@ class SearchStatus:
 class Status:
     metric: str
     searches: list[SearchStatus]
+    seconds_allowed: float = math.inf  # what is left of the sweep's budget
 
 
 class SweepProgress(Progress):

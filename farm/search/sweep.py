@@ -1,5 +1,7 @@
 """A sweep from start to end: run whatever the store lacks."""
 
+import math
+import time
 from pathlib import Path
 
 from farm.analysis.publish import publish
@@ -12,11 +14,12 @@ from farm.search.coordinator import Coordinator
 from farm.search.exploration import Exploration
 from farm.search.finishing import Finisher
 from farm.search.history import History
-from farm.search.opening import open_run
+from farm.search.opening import open_run, task_of
 from farm.search.plan import checked_backbones
 from farm.search.status import SweepProgress
 from farm.search.workers import Workers
 from farm.spec.loading import Spec
+from farm.spec.space import extremes
 from farm.store.models import looks_taken
 from farm.store.schema import COMPLETE, FAILED
 from farm.store.writer import locked
@@ -27,19 +30,19 @@ from farm.training.task import Task
 def run_sweep(
     spec: Spec, out: Path, progress: SweepProgress, *, address: str | None = None, retry_failed: bool = False
 ) -> None:
-    cache = Cache.default()
+    cache, deadline = Cache.default(), time.monotonic() + (spec.budget or math.inf)
     with spec.source.locating():
         dataset, backbones = _prepare(spec, out, cache, progress)
         with locked(out):
             writer = open_run(out, spec, dataset, progress)
             folder = writer.folder
-            task = Task.of(folder.table("samples"), dataset.classes, dataset.positive)
+            task = task_of(folder)
             with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:
                 precision = workers.native_precision() if spec.precision == "auto" else spec.precision
                 resolver = Resolver(dataset.fingerprint, task.fingerprint, spec.seed, precision, backbones)
                 history = History.read(folder, spec.metric, spec.searches, retry_failed=retry_failed)
                 explorations = [Exploration(search, resolver, history) for search in spec.searches]
-                _explore(explorations, history, task, workers, progress)
+                _explore(explorations, history, task, workers, progress, deadline)
                 with progress.stage("Ranking"):
                     winner = publish(folder)["winner"]
                 _report_failures(explorations, workers.log, progress)
@@ -63,14 +66,24 @@ def _prepare(spec: Spec, out: Path, cache: Cache, progress: SweepProgress) -> tu
         raise SettingError(
             ("metric",), f"the data names no patients. Use {spec.metric.removeprefix('patient_')}."
         )
+    for search in spec.searches:
+        for output, key in extremes(search.space, "output"):
+            if output == "sigmoid" and len(dataset.classes) > 2:
+                raise SettingError(
+                    key, f"sigmoid tells two classes apart, and the data has {len(dataset.classes)}."
+                )
     with progress.stage("Getting weights"):
-        for search in spec.searches:
-            backbones.fetch(search)
+        backbones.fetch(spec.searches)
     return dataset, backbones
 
 
 def _explore(
-    explorations: list[Exploration], history: History, task: Task, workers: Workers, progress: SweepProgress
+    explorations: list[Exploration],
+    history: History,
+    task: Task,
+    workers: Workers,
+    progress: SweepProgress,
+    deadline: float,
 ) -> None:
     for exploration in explorations:
         _announce(exploration, progress)
@@ -78,8 +91,8 @@ def _explore(
     if not busy:
         return
     writer = workers.writer
-    seen = [writer.folder.facts.get("folds_pruning_saw", 0), *(each.search.folds_with_rungs for each in busy)]
-    writer.update_facts(folds_pruning_saw=min(max(seen), task.folds))
+    seen = [writer.folder.facts.get("steering_folds", 0), *(each.folds_seen(task) for each in busy)]
+    writer.update_facts(steering_folds=max(seen))
 
     def refresh() -> None:
         publish(writer.folder, final=False)
@@ -88,7 +101,7 @@ def _explore(
     supplies = workers.supplies
     from farm.search.tuning import run_trials
 
-    coordinator = Coordinator(explorations, history, task, writer, progress, refresh)
+    coordinator = Coordinator(explorations, history, task, writer, progress, refresh, deadline)
     try:
         run_trials(coordinator, supplies, workers.capacity)
     except BaseException:
@@ -96,6 +109,8 @@ def _explore(
         refresh()
         raise
     coordinator.tick(last=True)
+    if coordinator.out_of_time:
+        progress.note("The time budget is spent. The same command goes on from here, for as long again.")
 
 
 def _announce(exploration: Exploration, progress: SweepProgress) -> None:

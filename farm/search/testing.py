@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from farm.analysis.details import find_row
 from farm.analysis.publish import publish
 from farm.cache import Cache
 from farm.data.dataset import load_dataset
@@ -10,14 +11,13 @@ from farm.errors import FarmError
 from farm.progress import Progress
 from farm.search.backbones import Backbones
 from farm.search.candidates import Resolver
-from farm.search.finishing import Finisher, find_row
-from farm.search.opening import check_run
+from farm.search.finishing import Finisher
+from farm.search.opening import check_run, task_of
 from farm.search.workers import Workers
 from farm.spec.loading import PathLike, load_spec
 from farm.store.folder import RunFolder
 from farm.store.writer import Writer, locked
 from farm.training.supplies import LocalSupplies
-from farm.training.task import Task
 
 
 def take_looks(
@@ -25,15 +25,13 @@ def take_looks(
 ) -> list[int]:
     """Score these rows, or the winner, and return the numbers of the looks."""
     folder = RunFolder(path)
-    task = Task.of(folder.table("samples"), tuple(folder.facts["classes"]), folder.facts["positive"])
+    task = task_of(folder)
     if not len(task.sealed):
         raise FarmError(f"{path} has no sealed test set. Start another run with split.test above 0.")
     with locked(path):
         writer = Writer(folder)
-        winner = publish(folder)["winner"]
-        if winner is None:
-            raise FarmError(f"{path} has no complete trial yet. Run its sweep first.")
-        wanted = dict.fromkeys(find_row(folder, given) for given in trials or [winner])
+        publish(folder)
+        wanted = dict.fromkeys(find_row(folder, given) for given in trials or ["1"])
         spec, cache = load_spec(path / "spec.yaml", data), Cache.default()
         with spec.source.locating():
             dataset = load_dataset(spec.data, spec.split, cache, progress)

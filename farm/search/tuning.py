@@ -19,7 +19,7 @@ from farm.search.history import History, rung_scores
 from farm.search.runtime import Capacity
 from farm.search.trainable import TrialActor, reason
 from farm.spec.classifiers import SOFTMAX
-from farm.spec.space import Fixed, leaves
+from farm.spec.space import extremes
 from farm.store.schema import Row
 
 WAVE = 1000  # Tune's controller slows as trials pile up, so it is started afresh after this many
@@ -33,11 +33,14 @@ def run_trials(coordinator: Coordinator, supplies: RemoteSupplies, capacity: Cap
     recording = _Recording(coordinator, supplies, rungs)
     # Searches that need the same resources share one Tuner, and so its warm actors.
     together = itertools.groupby(coordinator.explorations, lambda each: capacity.request(each.search.network))
+    waiting = len(coordinator.explorations)
     for request, group in together:
         explorations = list(group)
+        waiting -= len(explorations)
+        coordinator.begin_turn(len(explorations), waiting)
         coordinator.slots = capacity.slots(request)
         actor = tune.with_parameters(TrialActor, task=coordinator.task, supplies=supplies)
-        while any(each.wanted for each in explorations):
+        while any(each.wanted for each in explorations) and not coordinator.out_of_time:
             with tempfile.TemporaryDirectory(prefix="farm-tune-") as scratch:
                 tune.Tuner(
                     tune.with_resources(actor, request),
@@ -52,11 +55,16 @@ def run_trials(coordinator: Coordinator, supplies: RemoteSupplies, capacity: Cap
                     run_config=tune.RunConfig(
                         storage_path=scratch,
                         verbose=0,
+                        stop=_Deadline(coordinator),
                         callbacks=[recording],
                         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                         failure_config=tune.FailureConfig(max_failures=RETRIES),
                     ),
                 ).fit()
+            if coordinator.out_of_time:
+                for trial_id in coordinator.flights:
+                    supplies.of(trial_id).release()
+                coordinator.abandon()
             if coordinator.flights:
                 raise RuntimeError(
                     "Ray Tune stopped with trials unfinished. See logs/ray.log in the run folder."
@@ -109,6 +117,17 @@ class _Attached:
 
     def __deepcopy__(self, memo: object) -> Any:
         return self
+
+
+class _Deadline(_Attached, tune.Stopper):
+    def __init__(self, coordinator: Coordinator) -> None:
+        self.coordinator = coordinator
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.coordinator.out_of_time
 
 
 class _Proposals(_Attached, Searcher):
@@ -188,5 +207,4 @@ def _id(trial: Any) -> str:
 
 def _has_siblings(exploration: Exploration) -> bool:
     """Whether a network of this search may be wanted under another classifier."""
-    options = (leaf for leaf in leaves(exploration.search.space) if leaf.path == "classifier")
-    return any(isinstance(leaf, Fixed) and leaf.value != SOFTMAX for leaf in options)
+    return any(name != SOFTMAX for name, _ in extremes(exploration.search.space, "classifier"))

@@ -10,8 +10,9 @@ SOFTMAX = "softmax"
 
 @dataclass(frozen=True)
 class Classifier(Part):
-    scale: bool = False  # features are standardised first
+    scale: bool = False  # the default of its `scale` parameter
     fixed: Mapping[str, object] = field(default_factory=dict)
+    shrinking: Mapping[str, object] = field(default_factory=dict)  # what `shrinkage` needs beside it
 
 
 def _count(default: int | str, help: str, *words: str, low: int = 1) -> Parameter:
@@ -71,7 +72,7 @@ _ROWS = {
         "sklearn.discriminant_analysis:LinearDiscriminantAnalysis",
         {"shrinkage": _SHRINKAGE, "pca": replace(_PCA, default=128)},
         scale=True,
-        fixed={"solver": "lsqr"},
+        shrinking={"solver": "lsqr"},
     ),
     "ridge": Classifier(
         "Ridge classifier, calibrated",
@@ -113,7 +114,7 @@ _ROWS = {
         "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis",
         {"shrinkage": replace(_SHRINKAGE, default=0.1), "pca": replace(_PCA, default=32)},
         scale=True,
-        fixed={"solver": "eigen"},
+        shrinking={"solver": "eigen"},
     ),
     "decision_tree": Classifier(
         "One decision tree",
@@ -168,5 +169,11 @@ _ROWS = {
     ),
 }
 
-CLASSIFIERS = {name: replace(row, parameters={"pca": _PCA, **row.parameters}) for name, row in _ROWS.items()}
+
+def _with_front(row: Classifier) -> Classifier:
+    front = {"scale": Parameter(row.scale, "Standardise the features first", bool), "pca": _PCA}
+    return replace(row, parameters={**front, **row.parameters})
+
+
+CLASSIFIERS = {name: _with_front(row) for name, row in _ROWS.items()}
 NETWORK_CLASSIFIERS = {SOFTMAX: Classifier("The network's own head"), **CLASSIFIERS}

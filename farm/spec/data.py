@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from farm.errors import unknown
+from farm.spec.leaks import LEAKS
 from farm.spec.parts import Part, is_import_path
 from farm.spec.section import Section, misplaced
 
@@ -198,6 +199,16 @@ class SplitSpec(Section):
     seed: Seed = 0
     by: str | None = None  # a column, each value of which is held out in turn
     given: bool = True  # honour the train, val and test sets that the data comes with
+    leaks: tuple[str, ...] = ()
+
+    @field_validator("leaks", mode="before")
+    @classmethod
+    def _known_leaks(cls, given: Any) -> tuple[str, ...]:
+        names = given if isinstance(given, list | tuple) else [given]
+        for name in names:
+            if not isinstance(name, str) or name not in LEAKS:
+                raise ValueError(unknown("leak", name, LEAKS))
+        return tuple(name for name in LEAKS if name in names)
 
     def is_set(self, name: str) -> bool:
         return _is_set(self, name)

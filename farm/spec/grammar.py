@@ -9,37 +9,74 @@ from typing import Any
 
 from farm.errors import Key, SettingError, unknown
 from farm.spec.augmentations import NONE, TRANSFORMS
-from farm.spec.models import BACKBONE, MODELS, NATIVE, PRETRAINED, Axis, Chain, Phases, Setting
+from farm.spec.models import BACKBONE, MODELS, NATIVE, PRETRAINED, RANDOM, SPEC, Axis, Chain, Phases, Setting
 from farm.spec.parts import Parameter, Part, is_import_path
 from farm.spec.space import Choice, Fixed, Product, Range, Space, leaves
 
+LINKED = "linked"
 MAX_CHAINS = 1000
 _RANGE_KEYS = ("low", "high", "log")
 
 
-def parse_space(model: str, given: Mapping[str, Any], key: Key, folder: Path) -> Space:
+def parse_space(
+    model: str, given: Mapping[str, Any], key: Key, folder: Path, defaults: str = "farm"
+) -> Space:
     """Validate a space and fill in its defaults. Weights files in `given` are made absolute."""
-    settings = dict(MODELS[model].settings)
-    for name in given:
-        if name not in settings:
-            users = [other for other, row in MODELS.items() if name in row.settings]
-            problem = f"has no effect with model: {model}. Remove it, or use model: {' or '.join(users)}."
-            if name in ("epochs", "trials", "sampler", "scheduler"):
-                raise SettingError((*key, name), "belongs beside 'space', not inside it.")
-            raise SettingError((*key, name), problem if users else unknown("parameter", name, settings))
-    phases = settings.get("phases")
-    if isinstance(phases, Phases):
-        for name in phases.parameters if "phases" in given else ["phases"]:
-            if name in given:
-                raise SettingError((*key, name), "has no effect beside 'phases'. Set it in each phase.")
-            settings.pop(name, None)
-    return _Parser(folder).settings(settings, given, "", key)
+    parser = _Parser(folder, defaults)
+    shared = {name: value for name, value in given.items() if name != LINKED}
+    if LINKED not in given:
+        return parser.model(model, shared, dict.fromkeys(shared, key), key)
+    entries = given[LINKED]
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise SettingError(
+            (*key, LINKED), "takes a list of mappings, such as [{lr: 0.1, optimizer: sgd}, {lr: 0.001}]."
+        )
+    if idle := [name for name in shared if entries and all(name in entry for entry in entries)]:
+        raise SettingError((*key, idle[0]), f"has no effect, as every entry of '{LINKED}' replaces it.")
+    options = [
+        parser.model(
+            model,
+            shared | entry,
+            dict.fromkeys(shared, key) | dict.fromkeys(entry, (*key, LINKED, index)),
+            key,
+        )
+        for index, entry in enumerate(entries)
+    ]
+    return parser.choice(LINKED, options, (*key, LINKED))
 
 
 @dataclass
 class _Parser:
     folder: Path
+    defaults: str
     serial: Iterator[int] = field(default_factory=itertools.count)
+
+    def model(self, model: str, given: dict[str, Any], homes: dict[str, Key], key: Key) -> Space:
+        """`homes` says which mapping of the spec each given parameter is in."""
+        settings = dict(MODELS[model].settings)
+        for name in given:
+            if name in ("epochs", "trials", "sampler", "scheduler", "defaults"):
+                raise SettingError((*homes[name], name), "belongs beside 'space', not inside it.")
+            if name not in settings:
+                users = " or ".join(other for other, row in MODELS.items() if name in row.settings)
+                idle = f"has no effect with model: {model}. Remove it, or use model: {users}."
+                problem = idle if users else unknown("parameter", name, [*settings, LINKED])
+                raise SettingError((*homes[name], name), problem)
+        phases = settings.get("phases")
+        if isinstance(phases, Phases):
+            for name in phases.parameters if "phases" in given else ["phases"]:
+                if name in given:
+                    raise SettingError(
+                        (*homes[name], name), "has no effect beside 'phases'. Set it in each phase."
+                    )
+                settings.pop(name, None)
+        parts = (
+            self.settings(
+                {name: setting}, {name: given[name]} if name in given else {}, "", homes.get(name, key)
+            )
+            for name, setting in settings.items()
+        )
+        return Product(tuple(factor for part in parts for factor in part.factors))
 
     def name(self, path: str) -> str:
         """A sampler needs its own name for each decision, and a path can occur under several options."""
@@ -52,7 +89,8 @@ class _Parser:
         for option in options:
             content = repr([_content(leaf) for leaf in leaves(option)])
             if content in seen:
-                raise SettingError(key, f"lists {_content(next(leaves(option)))[1]!r} twice.")
+                what = "the same settings" if path == LINKED else repr(_content(next(leaves(option)))[1])
+                raise SettingError(key, f"lists {what} twice.")
             seen.add(content)
         return options[0] if len(options) == 1 else Choice(self.name(path), tuple(options))
 
@@ -97,7 +135,7 @@ class _Parser:
             return self.range(parameter, given, path, key)
         given = given["value"] if isinstance(given, dict) else given
         value = _checked(parameter, given, key)
-        loose = value == NATIVE or parameter is BACKBONE.parameters["weights"]
+        loose = value in (NATIVE, SPEC) or parameter is BACKBONE.parameters["weights"]
         return Fixed(path, value, key, loose)
 
     def range(self, parameter: Parameter | None, given: dict[str, Any], path: str, key: Key) -> Range:
@@ -136,6 +174,9 @@ class _Parser:
         if part is BACKBONE and isinstance(given, dict) and "weights" in given:
             given["weights"] = self.weights(given["weights"], (*key, "weights"))
         space = self.settings(part.parameters, given, f"{path}.{name}.", key)
+        if path == "classifier" and self.defaults == "library":
+            named = zip(part.parameters, space.factors, strict=True)
+            space = Product(tuple(factor for parameter, factor in named if parameter in given))
         if path == "augmentation" and name != NONE and not any(map(_transforms, leaves(space))):
             raise SettingError(
                 key, f"{name} changes nothing as it stands. Set one of: {', '.join(part.parameters)}."
@@ -160,7 +201,7 @@ class _Parser:
     def weights(self, given: Any, key: Key) -> Any:
         if isinstance(given, list):
             return [self.weights(one, (*key, index)) for index, one in enumerate(given)]
-        if given == PRETRAINED:
+        if given in (PRETRAINED, RANDOM):
             return given
         file = (self.folder / Path(str(given)).expanduser()).resolve()
         if not file.is_file():

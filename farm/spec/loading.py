@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,22 +14,27 @@ from ruamel.yaml import YAML
 from farm.errors import FarmError, SettingError, unknown
 from farm.spec.data import DataSpec, SplitSpec
 from farm.spec.ensembles import EnsembleSpec, StatisticsSpec, check_ensembles
+from farm.spec.leaks import AUGMENT_FIRST, STOP_ON_SCORED
 from farm.spec.metrics import METRICS
 from farm.spec.search import Search, SearchSpec, resolve_search
 from farm.spec.section import Section
 from farm.spec.source import Source
+from farm.spec.space import extremes
 
 Overrides = Iterable[str] | Mapping[str, Any]
 PathLike = str | os.PathLike[str]
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
 
 class SpecFile(Section):
     name: str | None = None
-    data: DataSpec = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    data: DataSpec = Field(default_factory=dict, validate_default=True)
     split: SplitSpec = Field(default_factory=SplitSpec)
     metric: str = "auc"
     seed: int = Field(0, ge=0, lt=2**31)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    budget: float | None = None
     searches: dict[str, SearchSpec] = Field(min_length=1)
     ensembles: dict[str, EnsembleSpec] = Field(default_factory=dict)
     statistics: StatisticsSpec = Field(default_factory=StatisticsSpec)
@@ -39,6 +45,18 @@ class SpecFile(Section):
         if name not in METRICS:
             raise ValueError(unknown("metric", name, METRICS))
         return name
+
+    @field_validator("budget", mode="before")
+    @classmethod
+    def _seconds(cls, given: Any) -> float | None:
+        if given is None:
+            return None
+        text = str(given).lower().replace(" ", "")
+        spans = re.findall(r"(\d+\.?\d*)(s|min|m|h|d)", text)
+        seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in spans)
+        if not seconds or "".join(map("".join, spans)) != text:
+            raise ValueError(f"{given!r} is no length of time. Give its unit, as in 90s, 30m or 1h30m.")
+        return seconds
 
     @field_validator("name")
     @classmethod
@@ -56,6 +74,7 @@ class Spec:
     metric: str
     seed: int
     precision: str
+    budget: float | None  # seconds
     searches: tuple[Search, ...]
     ensembles: Mapping[str, EnsembleSpec]
     statistics: StatisticsSpec
@@ -74,7 +93,7 @@ class Spec:
         }
         document |= {
             name: self.source.document[name]
-            for name in ("ensembles", "statistics")
+            for name in ("budget", "ensembles", "statistics")
             if name in self.source.document
         }
         text = io.StringIO()
@@ -83,13 +102,15 @@ class Spec:
 
     def _settled(self, search: Search) -> dict[str, Any]:
         asha = search.asha and {"asha": {"grace": search.asha.grace, "reduction": search.asha.reduction}}
+        given = self.source.document["searches"][search.name]
         settings = {
             "model": search.model,
             "sampler": search.sampler,
             "trials": search.trials,
             "epochs": search.epochs,
             "scheduler": asha or "none",
-            "space": self.source.document["searches"][search.name]["space"],
+            "defaults": given.get("defaults"),
+            "space": given.get("space"),
         }
         return {name: value for name, value in settings.items() if value is not None}
 
@@ -114,7 +135,9 @@ def find_spec(given: PathLike) -> Path:
     raise FarmError(unknown("spec", str(given), [*nearby, *bundled]))
 
 
-def load_spec(spec: PathLike, data: PathLike | None = None, overrides: Overrides = ()) -> Spec:
+def load_spec(
+    spec: PathLike, data: PathLike | None = None, overrides: Overrides = (), budget: str | None = None
+) -> Spec:
     source = Source.read(find_spec(spec))
     if isinstance(overrides, Mapping):
         for dotted, value in overrides.items():
@@ -122,6 +145,8 @@ def load_spec(spec: PathLike, data: PathLike | None = None, overrides: Overrides
     else:
         for assignment in [overrides] if isinstance(overrides, str) else overrides:
             source.override(assignment)
+    if budget is not None:
+        source.assign("budget", budget, "--budget")
     if data is not None:
         source.assign("data.path", str(Path(data).expanduser().absolute()), "--data")
     folder, section = source.path.parent, source.document.get("data")
@@ -129,7 +154,11 @@ def load_spec(spec: PathLike, data: PathLike | None = None, overrides: Overrides
         section["path"] = str((folder / Path(str(section["path"])).expanduser()).resolve())
     with source.locating():
         file = _validate(source.document, folder)
-        searches = [resolve_search(*named, file.split.folds, folder) for named in file.searches.items()]
+        searches = [
+            resolve_search(*named, file.split.folds, folder, timed=bool(file.budget))
+            for named in file.searches.items()
+        ]
+        _check_leaks(file.split.leaks, searches)
         check_ensembles(file.ensembles, searches, file.split.folds)
     name = file.name or source.path.stem
     return Spec(
@@ -139,11 +168,20 @@ def load_spec(spec: PathLike, data: PathLike | None = None, overrides: Overrides
         file.metric,
         file.seed,
         file.precision,
+        file.budget,
         tuple(searches),
         file.ensembles,
         file.statistics,
         source,
     )
+
+
+def _check_leaks(leaks: Iterable[str], searches: list[Search]) -> None:
+    for leak, path in ((AUGMENT_FIRST, "augmentation"), (STOP_ON_SCORED, "patience")):
+        if leak in leaks and all(
+            value == "none" for each in searches for value, _ in extremes(each.space, path)
+        ):
+            raise SettingError(("split", "leaks"), f"{leak} has no effect, as no search has any {path}.")
 
 
 def _validate(document: dict[str, Any], folder: Path) -> SpecFile:

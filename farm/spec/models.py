@@ -8,9 +8,11 @@ from farm.spec.classifiers import CLASSIFIERS, NETWORK_CLASSIFIERS, SOFTMAX
 from farm.spec.optimizers import OPTIMIZERS
 from farm.spec.parts import Parameter, Part
 from farm.spec.preprocessing import STEPS
+from farm.spec.vanilla import SHAPE
 
 NATIVE = "native"
-PRETRAINED = "pretrained"
+PRETRAINED, RANDOM = "pretrained", "random"
+SPEC = "spec"
 
 
 @dataclass(frozen=True)
@@ -52,25 +54,18 @@ class Model:
 
 BACKBONE = Part(
     "Any timm model",
-    parameters={"weights": Parameter(PRETRAINED, "A safetensors or PyTorch weights file", str)},
+    parameters={"weights": Parameter(PRETRAINED, f"A safetensors or PyTorch weights file, or {RANDOM}", str)},
 )
 
-_BALANCE = Parameter("none", "Even out the classes in training", words=("none", "weights", "sampling"))
-_INPUT: dict[str, Setting] = {
-    "test_views": Parameter(
-        "none",
-        "Average an image's features with those of its mirror image, or of all its flips",
-        words=("none", "mirror", "flips"),
-    ),
-    "normalize": Parameter(
-        "backbone",
-        "The backbone's mean and deviation, 0 to 1, -1 to 1, or each image's own mean and deviation",
-        words=("backbone", "unit", "symmetric", "image"),
-    ),
-    "preprocess": Chain("Steps applied to every image before resizing", STEPS),
-    "image_size": Parameter(NATIVE, "Side of the square input", int, low=8, high=4096, words=(NATIVE,)),
-    "backbone": Axis(None, "A timm model, with its weights tag", {}, other=BACKBONE),
+_STAGE = {
+    "stage": Parameter("last", "The stage that it follows, from 1 at the input", int, low=1, words=("last",))
 }
+ATTENTIONS = {
+    NONE: Part("No attention"),
+    "cbam": Part("Channel attention, then spatial attention", parameters=_STAGE),
+    "se": Part("Squeeze and excitation", parameters=_STAGE),
+}
+
 PHASE = {
     "epochs": Parameter(None, "Epochs of this phase", int, low=1, high=10_000),
     "lr": Parameter(1e-3, "Learning rate", float, above=True),
@@ -79,36 +74,68 @@ PHASE = {
     ),
 }
 
+_SCALINGS = ("unit", "symmetric", "image", "none")
+_SCALING_HELP = "0 to 1, -1 to 1, by each image's own mean and deviation, or 0 to 255"
+_COMMON: dict[str, Setting] = {
+    "seed": Parameter(
+        SPEC, "In place of the spec's seed; a list repeats each trial", int, high=2**31 - 1, words=(SPEC,)
+    ),
+    "balance": Parameter(
+        NONE, "Even out the classes in training", words=(NONE, "weights", "sampling", "augment")
+    ),
+    "augmentation": Axis(NONE, "Drawn anew for each image in each epoch", AUGMENTATIONS),
+    "test_views": Parameter(
+        NONE,
+        "Average an image's features with those of its mirror image, or of all its flips",
+        words=(NONE, "mirror", "flips"),
+    ),
+    "normalize": Parameter(
+        "backbone", f"As the backbone was trained, {_SCALING_HELP}", words=("backbone", *_SCALINGS)
+    ),
+    "preprocess": Chain("Steps applied to every image before resizing", STEPS),
+    "image_size": Parameter(NATIVE, "Side of the square input", int, low=8, high=4096, words=(NATIVE,)),
+}
+_BACKBONE = {"backbone": Axis(None, "A timm model, with its weights tag", {}, other=BACKBONE)}
+_TRAINING: dict[str, Setting] = {
+    "classifier": Axis(
+        SOFTMAX, "The network's own head, or one fitted on its features", NETWORK_CLASSIFIERS, pluggable=True
+    ),
+    "optimizer": Axis("adam", "The optimizer", OPTIMIZERS, pluggable=True),
+    "lr": PHASE["lr"],
+    "weight_decay": Parameter(0.0, "Weight decay; biases and normalisation are spared", float),
+    "schedule": Parameter(
+        "constant", "The rate within each phase", words=("constant", "cosine", "onecycle", "step")
+    ),
+    "batch_size": Parameter(16, "Images in a batch", int, low=2),
+    "patience": Parameter(
+        NONE, "Stop after this many epochs without a better loss", int, low=1, words=(NONE,)
+    ),
+    "output": Parameter(SOFTMAX, "A unit for each class, or one for two classes", words=(SOFTMAX, "sigmoid")),
+}
+
 MODELS = {
     "features": Model(
         "A frozen backbone, then a classifier",
         {
             "classifier": Axis("logistic", "Fitted on the backbone's features", CLASSIFIERS, pluggable=True),
-            "balance": _BALANCE,
+            **_COMMON,
             "augmentation": Axis(NONE, "Adds views of the training images", VIEW_AUGMENTATIONS),
-            **_INPUT,
+            "layer": Parameter(
+                "pre_logits",
+                "What the backbone's own classifier saw, or the mean of its last feature map",
+                words=("pre_logits", "last_conv"),
+            ),
+            **_BACKBONE,
         },
         network=False,
     ),
     "finetune": Model(
         "A backbone with a new head, trained by gradient descent",
         {
-            "classifier": Axis(
-                SOFTMAX,
-                "The network's own head, or one fitted on its features",
-                NETWORK_CLASSIFIERS,
-                pluggable=True,
-            ),
-            "optimizer": Axis("adam", "The optimizer", OPTIMIZERS, pluggable=True),
-            "lr": PHASE["lr"],
-            "weight_decay": Parameter(0.0, "Weight decay; biases and normalisation are spared", float),
-            "schedule": Parameter(
-                "constant", "The rate within each phase", words=("constant", "cosine", "onecycle", "step")
-            ),
-            "batch_size": Parameter(16, "Images in a batch", int, low=2),
+            **_TRAINING,
             "unfreeze": PHASE["unfreeze"],
             "phases": Phases("In place of epochs, lr and unfreeze: several of each, in order", PHASE),
-            "attention": Parameter("none", "Attention on the last feature map", words=("none", "cbam", "se")),
+            "attention": Axis(NONE, "A gate on a feature map", ATTENTIONS),
             "head": Parameter(
                 "pool", "Average the last feature map, or flatten it", words=("pool", "flatten")
             ),
@@ -116,9 +143,20 @@ MODELS = {
             "dropout": Parameter(
                 0.0, "Dropout after each dense layer, or else before the output", float, high=1, below=True
             ),
-            "balance": _BALANCE,
-            "augmentation": Axis(NONE, "Drawn anew for each image in each epoch", AUGMENTATIONS),
-            **_INPUT,
+            **_COMMON,
+            **_BACKBONE,
+        },
+        network=True,
+    ),
+    "vanilla": Model(
+        "Two convolutions and a dense layer, trained from scratch",
+        {
+            **_TRAINING,
+            "batch_size": Parameter(32, "Images in a batch", int, low=2),
+            **SHAPE,
+            **_COMMON,
+            "normalize": Parameter("unit", _SCALING_HELP, words=_SCALINGS),
+            "image_size": Parameter(50, "Side of the square input", int, low=8, high=4096),
         },
         network=True,
     ),

@@ -1,16 +1,19 @@
 """One search of a spec: a model, a space, and how the space is explored."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from farm.errors import Key, SettingError, unknown
+from farm.spec.classifiers import CLASSIFIERS
 from farm.spec.grammar import parse_space
 from farm.spec.models import MODELS
 from farm.spec.section import Section
-from farm.spec.space import Fixed, Range, Space, leaves
+from farm.spec.space import Fixed, Range, Space, branches, extremes, leaves
+from farm.spec.vanilla import final_side
 
 SAMPLERS = {
     "grid": "Every combination",
@@ -19,6 +22,7 @@ SAMPLERS = {
     "qmc": "A scrambled Sobol sequence",
     "gp": "Bayesian optimisation with a Gaussian process",
 }
+ADAPTIVE = ("tpe", "gp")
 DEFAULT_EPOCHS = 10
 # Later folds stay clean of pruning, for the score that is corrected for selection.
 FOLDS_WITH_RUNGS = 2
@@ -39,7 +43,8 @@ class SearchSpec(Section):
     trials: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1, le=10_000)
     scheduler: SchedulerSpec | Literal[False] | None = None
-    space: dict[str, Any]
+    defaults: Literal["farm", "library"] = "farm"
+    space: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("model", "sampler")
     @classmethod
@@ -79,7 +84,7 @@ class Search:
     model: str
     sampler: str
     trials: int | None
-    epochs: int | None  # None for frozen features, and where phases give the epochs
+    epochs: int | None  # of the trials that have no phases
     asha: Asha | None
     space: Space
 
@@ -93,12 +98,14 @@ class Search:
         return 0 if self.asha is None else 1 if self.network else self.asha.rungs[-1]
 
 
-def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path) -> Search:
+def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, timed: bool) -> Search:
     key = ("searches", name)
-    space = parse_space(given.model, given.space, (*key, "space"), folder)
-    network, phased = MODELS[given.model].network, "phases" in given.space
+    space = parse_space(given.model, given.space, (*key, "space"), folder, given.defaults)
+    _refuse_idle_settings(given, space, key)
+    network = MODELS[given.model].network
+    phased = not any(extremes(space, "lr"))
     if given.epochs and (phased or not network):
-        beside = "'phases', which have their own" if phased else f"model: {given.model}"
+        beside = "'phases', which have their own" if network else f"model: {given.model}"
         raise SettingError((*key, "epochs"), f"has no effect with {beside}. Remove it.")
     epochs = (given.epochs or DEFAULT_EPOCHS) if network and not phased else None
 
@@ -111,14 +118,38 @@ def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path) -> Se
                 raise SettingError(
                     leaf.key, "a grid cannot take a range. List values, or use sampler: tpe with trials."
                 )
-    elif not given.trials:
-        raise SettingError((*key, "sampler"), f"{sampler} needs a budget. Add 'trials: 20' beside it.")
+    elif not given.trials and not timed:
+        raise SettingError(
+            (*key, "sampler"), f"{sampler} needs a budget. Add 'trials: 20' beside it, or pass --budget 30m."
+        )
 
-    steps = (epochs or _most_epochs(space)) if network else min(folds, FOLDS_WITH_RUNGS)
+    steps = max(epochs or 0, _most_epochs(space)) if network else min(folds, FOLDS_WITH_RUNGS)
     # Stopping a trial at its very last step would save nothing.
     last = min(steps, (steps * folds if network else folds) - 1)
     asha = _resolve_asha(given, last, (*key, "scheduler"))
     return Search(name, given.model, sampler, given.trials, epochs, asha, space)
+
+
+def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
+    def values(path: str) -> list[Any]:
+        return [value for value, _ in extremes(space, path)]
+
+    if given.defaults == "library" and not CLASSIFIERS.keys() & values("classifier"):
+        raise SettingError(
+            (*key, "defaults"), "has no effect, as this search fits none of farm's classifiers."
+        )
+    for balance, at in extremes(space, "balance"):
+        if balance == "augment" and set(values("augmentation")) == {"none"}:
+            raise SettingError(at, "augment needs an augmentation. Add one, or use balance: sampling.")
+    most = max(given.epochs or DEFAULT_EPOCHS * bool(values("lr")), *values("phases.*.epochs"), 0)
+    for patience, at in extremes(space, "patience"):
+        if patience != "none" and most == 1:
+            raise SettingError(at, "has no effect with one epoch.")
+    for branch in branches(space) if given.model == "vanilla" else ():
+        size, at = min(extremes(branch, "image_size"), key=itemgetter(0))
+        kernels = (max(value for value, _ in extremes(branch, path)) for path in ("kernel1", "kernel2"))
+        if final_side(size, *kernels) < 1:
+            raise SettingError(at, f"{size} px is too small for these kernels. Use larger images.")
 
 
 def _resolve_asha(given: SearchSpec, last: int, key: Key) -> Asha | None:

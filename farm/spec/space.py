@@ -9,7 +9,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from fnmatch import fnmatchcase
+from typing import Any, Protocol
 
 from farm.errors import Key
 from farm.spec.parts import Value
@@ -87,13 +88,27 @@ def leaves(space: Space) -> Iterator[Fixed | Range]:
             yield from leaves(child)
 
 
+def branches(space: Space) -> tuple[Space, ...]:
+    """Each entry of `linked` as a space of its own, or else the whole."""
+    return space.options if isinstance(space, Choice) else (space,)
+
+
+def extremes(space: Space, path: str) -> Iterator[tuple[Any, Key]]:
+    """The listed values of a parameter and the ends of its ranges, with their keys. `*` is a wildcard."""
+    for leaf in leaves(space):
+        if fnmatchcase(leaf.path, path):
+            for value in [leaf.value] if isinstance(leaf, Fixed) else [leaf.low, leaf.high]:
+                yield value, leaf.key
+
+
 def points(space: Space) -> Iterator[Config]:
     """Every point of a finite space, lazily. The first factor of a product changes slowest."""
     match space:
         case Fixed():
             yield {space.path: space.value}
         case Range():
-            yield from ({space.path: value} for value in range(int(space.low), int(space.high) + 1))
+            for value in range(int(space.low), int(space.high) + 1):
+                yield {space.path: value}
         case Choice():
             yield from itertools.chain.from_iterable(map(points, space.options))
         case Product(factors=()):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from farm.errors import FarmError, unknown
+from farm.spec.leaks import leak_warning
 from farm.store.schema import FORMAT_VERSION, SCHEMAS, TEST_PREDICTIONS
 
 TABLES = ("leaderboard", "samples", *SCHEMAS, "test_predictions")
@@ -38,6 +39,11 @@ class RunFolder:
     def facts(self) -> dict[str, Any]:
         """The contents of `run.json`."""
         return _read_json(self.path / "run.json")
+
+    @property
+    def leak_warning(self) -> str:
+        """What each output of this run must say if its spec asked for leaks. Otherwise it is empty."""
+        return leak_warning(self.facts.get("leaks", ()))
 
     def summary(self) -> dict[str, Any]:
         """The contents of `summary.json`, read afresh."""

@@ -47,6 +47,7 @@ SCHEMAS = {
             ("dtype", pa.string()),
             ("weights", pa.string()),
             ("scheduler", pa.string()),
+            ("steering", pa.string()),
             ("finished", pa.timestamp("ms", "UTC")),
             ("one_class", pa.bool_()),
             *COSTS.items(),

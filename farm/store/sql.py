@@ -70,9 +70,9 @@ def named(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:
 
 
 def differences(folders: Sequence[RunFolder]) -> list[str]:
-    """What keeps these runs' scores from being compared with those of the first, a sentence each."""
+    """What keeps these runs' scores from being trusted, or compared with the first's, a sentence each."""
     (first, one), *others = named(folders).items()
-    notes = []
+    notes = [f"{name}: {run.leak_warning}" for name, run in named(folders).items() if run.leak_warning]
     for name, other in others:
         both = f"{first} and {name}"
         if one.facts["data_fingerprint"] != other.facts["data_fingerprint"]:

@@ -22,7 +22,7 @@ from farm.store.folder import RunFolder, read_parquet
 from farm.store.schema import FORMAT_VERSION, SCHEMAS, Record
 
 FLUSH_SECONDS = 2.0
-PART_BYTES = 16 << 20
+PART_BYTES = 4 << 20  # in memory. The open part is rewritten at each flush, so it must stay small
 _LOCK = ".lock"
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from farm.cache import digest
 from farm.errors import FarmError
+from farm.models.balancing import topping_up
 from farm.models.classifiers import FittedClassifier, fit_classifier
 from farm.spec.space import chosen
 from farm.training.supplies import Arrays, Supplies, recall
@@ -39,9 +40,9 @@ def features_steps(trial: Trial, task: Task, supplies: Supplies) -> Iterator[Ste
     views = feature_views(trial, len(task.labels), supplies)
     plain, seconds = views[0], []
     for fold in range(task.folds):
-        train, held = task.split(fold)
+        held = task.split(fold)[1]
         began = time.perf_counter()
-        classifier = fit_on_views(trial, task, [view.features[train] for view in views], train, fold)
+        classifier = fit_on_views(trial, task, views, fold)
         seconds.append(time.perf_counter() - began)
         probabilities, costs = classifier.predict(plain.features[held]), None
         if fold == task.folds - 1:
@@ -50,17 +51,33 @@ def features_steps(trial: Trial, task: Task, supplies: Supplies) -> Iterator[Ste
         yield Step(fold, None, probabilities, final=probabilities, costs=costs)
 
 
-def fit_on_views(
-    trial: Trial, task: Task, views: list[np.ndarray], train: np.ndarray, fold: int
+def fit_on_views(trial: Trial, task: Task, views: list[View], fold: int) -> FittedClassifier:
+    """Fit the trial's classifier on a fold's training images and their augmented views."""
+    train = task.split(fold)[0]
+    plain, *augmented = views
+    sources = np.concatenate([train, task.leaked_views(fold)])
+    rows = np.tile(sources, len(augmented))
+    extra = np.concatenate([plain.features[:0], *(view.features[sources] for view in augmented)])
+    if trial.config["balance"] == "augment" and augmented:
+        kept = topping_up(task.labels[train], task.labels[rows], np.random.default_rng(trial.fold_seed(fold)))
+        rows, extra = rows[kept], extra[kept]
+    return fit_on_rows(
+        trial, task, np.concatenate([plain.features[train], extra]), np.concatenate([train, rows]), fold
+    )
+
+
+def fit_on_rows(
+    trial: Trial, task: Task, features: np.ndarray, rows: np.ndarray, fold: int
 ) -> FittedClassifier:
-    """Fit the trial's classifier. Each view is (len(train), features)."""
-    rows = np.tile(train, len(views))
+    """Fit the trial's classifier on (len(rows), features)."""
+    balance = str(trial.config["balance"])
     return fit_classifier(
         *chosen(trial.config, "classifier"),
-        np.concatenate(views),
+        features,
         task.labels[rows],
         task.groups[rows],
-        balance=str(trial.config["balance"]),
+        # Where no views have evened out the classes, repeats do.
+        balance="sampling" if balance == "augment" else balance,
         seed=trial.fold_seed(fold),
     )
 
@@ -101,7 +118,7 @@ def _gather(key: str, trial: Trial, samples: int, supplies: Supplies, view: int)
                 arrays = supplies.accelerated(_extract, trial, supplies, rows, view)
                 if not np.isfinite(arrays["features"]).all():
                     raise FarmError(
-                        f"{trial.backbone.name} gave NaN or infinite features in {trial.precision}."
+                        f"{trial.config['backbone']} gave NaN or infinite features in {trial.precision}."
                     )
                 supplies.keep(name, arrays)
             if arrays is not None:

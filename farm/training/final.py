@@ -7,7 +7,7 @@ import numpy as np
 
 from farm.models.storage import CLASSIFIER, Files, dump_classifier, load_classifier
 from farm.spec.classifiers import SOFTMAX
-from farm.training.features import feature_views, fit_on_views
+from farm.training.features import feature_views, fit_on_rows, fit_on_views
 from farm.training.supplies import Supplies
 from farm.training.task import Task
 from farm.training.trial import Trial
@@ -34,17 +34,19 @@ def refit(trial: Trial, task: Task, supplies: Supplies) -> Files:
         )
         if name == SOFTMAX:
             return files
-        views = [images.through(network.embed, train).cpu().numpy()]
+        classifier = fit_on_rows(
+            trial, task, images.through(network.embed, train).cpu().numpy(), train, task.folds
+        )
     else:
-        views = [view.features[train] for view in feature_views(trial, len(task.labels), supplies)]
-    return files | dump_classifier(name, fit_on_views(trial, task, views, train, task.folds))
+        classifier = fit_on_views(trial, task, feature_views(trial, len(task.labels), supplies), task.folds)
+    return files | dump_classifier(name, classifier)
 
 
 class Refitted:
     """What `refit` saved, loaded again."""
 
     def __init__(
-        self, trial: Trial, files: Files, classes: int, weights: Path, *, trust_own_parts: bool
+        self, trial: Trial, files: Files, classes: int, weights: Path | None, *, trust_own_parts: bool
     ) -> None:
         self.trial = trial
         self.classifier = (
@@ -54,7 +56,7 @@ class Refitted:
         if trial.network:
             from safetensors.torch import load
 
-            from farm.training.fitting import build_network
+            from farm.training.building import build_network
 
             self.network = build_network(trial, classes, weights)
             self.network.load_state_dict(load(files[NETWORK]))
@@ -76,7 +78,7 @@ class Refitted:
 
 def predict_sealed(trial: Trial, task: Task, supplies: Supplies, files: Files) -> np.ndarray:
     """The saved model's probabilities for `task.sealed`."""
-    weights = supplies.weights(trial.weights)
+    weights = supplies.weights(trial.weights) if trial.weights else None
     # The user's own spec names any own part here, and the sweep has run it already.
     model = Refitted(trial, files, len(task.classes), weights, trust_own_parts=trial.has_own("classifier"))
     if not trial.network:

@@ -1,25 +1,22 @@
 """The training loop of a network."""
 
-import copy
 import math
 from collections.abc import Iterator
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 from torch.nn import functional
 
 from farm.errors import FarmError
-from farm.models.catalog import Backbone
-from farm.models.folding import Pair, compact, widen_slow_convolutions
+from farm.models.balancing import even_out
 from farm.models.network import Network
 from farm.spec.optimizers import OPTIMIZERS, Optimizer
 from farm.spec.space import chosen
-from farm.training.device import DTYPES, autocast, current_device
-from farm.training.inputs import Images, pretrained
+from farm.training.device import autocast
+from farm.training.inputs import Images
+from farm.training.stopping import Patience, stopping_split
+from farm.training.task import Task
 from farm.training.trial import Phase, Trial
 
 WARM_UP = 0.25  # the share of a one-cycle phase in which the rate climbs
@@ -33,31 +30,25 @@ SCHEDULES = {
 }
 
 
-def build_network(trial: Trial, classes: int, weights: Path) -> Network:
-    """A fresh network on the device. Its head is drawn from torch's global generator."""
-    original, pairs = _pretrained(trial.backbone, weights, trial.weights.digest)
-    head: dict[str, Any] = {name: trial.config[name] for name in ("attention", "head", "dense", "dropout")}
-    network = Network(copy.deepcopy(original), size=trial.backbone.size, classes=classes, **head)
-    never = min(_first_trained_stage(trial, phase) for phase in trial.phases)
-    frozen = {name for name, stage in network.stages.items() if stage < never}
-    compact(network.backbone, pairs, frozen, DTYPES[trial.precision])
-    if current_device().type == "cpu":
-        widen_slow_convolutions(network.backbone, frozen)
-    return network.to(current_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+@dataclass(frozen=True)
+class Epoch:
+    """The batches that an epoch trained on."""
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    last: bool
 
 
-def train_epochs(
-    network: Network, trial: Trial, images: Images, rows: np.ndarray, labels: np.ndarray, seed: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Train on `rows`, whose classes are `labels`.
-
-    After each epoch the network is in evaluation mode, and this yields the labels and the
-    probabilities of the batches that it saw.
-    """
-    device, config = images.device, trial.config
+def train_epochs(network: Network, trial: Trial, images: Images, task: Task, fold: int) -> Iterator[Epoch]:
+    """Train for a fold. At each yield the network is in evaluation mode."""
+    device, config, seed = images.device, trial.config, trial.fold_seed(fold)
+    rows, watched = _rows(trial, task, fold)
     generator = torch.Generator(device).manual_seed(seed)
-    samples, targets = torch.tensor(rows, device=device), torch.tensor(labels, device=device).long()
-    rarity = len(targets) / (network.output.out_features * torch.bincount(targets))
+    samples, targets = (
+        torch.tensor(rows, device=device),
+        torch.tensor(task.labels[rows], device=device).long(),
+    )
+    rarity = len(targets) / (network.classes * torch.bincount(targets))
     weights = rarity if config["balance"] == "weights" else None
     batch_size = int(str(config["batch_size"]))
     # BatchNorm cannot learn from a last batch of one image.
@@ -66,9 +57,21 @@ def train_epochs(
     schedule = SCHEDULES[str(config["schedule"])]
     scaler = torch.GradScaler(device.type, enabled=trial.precision == "fp16")
 
-    for phase in trial.phases:
-        frozen = _freeze(network, _first_trained_stage(trial, phase))
+    @torch.no_grad()
+    def watched_loss() -> float:
+        logits = network.classify(images.through(network.embed, watched))
+        return functional.cross_entropy(
+            logits, torch.tensor(task.labels[watched], device=device).long(), weights
+        ).item()
+
+    for number, phase in enumerate(trial.phases, 1):
+        frozen = network.freeze(phase.unfreeze)
         optimizer = _optimizer(network, trial, phase)
+        patience = (
+            Patience(network, config["patience"], watched_loss)
+            if isinstance(config["patience"], int)
+            else None
+        )
         for epoch in range(phase.epochs):
             network.train()
             for module in frozen:
@@ -94,32 +97,24 @@ def train_epochs(
             probabilities = torch.cat(outputs).softmax(1).cpu().numpy()
             if not np.isfinite(probabilities).all():
                 raise FarmError(f"the loss became NaN at lr {phase.lr:g}. A lower rate may cure it.")
-            yield targets[order].cpu().numpy(), probabilities
+            ended = epoch == phase.epochs - 1
+            ended = patience.ends_phase(last=ended) if patience else ended
+            yield Epoch(targets[order].cpu().numpy(), probabilities, ended and number == len(trial.phases))
+            if ended:
+                break
 
 
-@lru_cache(maxsize=1)
-def _pretrained(backbone: Backbone, weights: Path, _digest: str) -> tuple[nn.Module, list[Pair]]:
-    with torch.random.fork_rng([]):  # so that a head does not depend on whether this was cached
-        return pretrained(backbone, weights)
-
-
-def _first_trained_stage(trial: Trial, phase: Phase) -> int:
-    stages = trial.backbone.stages
-    return stages - (
-        phase.unfreeze if isinstance(phase.unfreeze, int) else {"head": 0, "all": stages}[phase.unfreeze]
-    )
-
-
-def _freeze(network: Network, first_trained: int) -> list[nn.Module]:
-    """Let only the stages from `first_trained` up learn. Returns the modules below."""
-    frozen = []
-    for name, module in network.backbone.named_modules():
-        learns = network.stages[name] >= first_trained
-        for parameter in module.parameters(recurse=False):
-            parameter.requires_grad_(learns)
-        if not learns:
-            frozen.append(module)
-    return frozen
+def _rows(trial: Trial, task: Task, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """The samples of one epoch, and those that early stopping watches."""
+    seed = trial.fold_seed(fold)
+    rows, watched = task.split(fold)[0], np.zeros(0, int)
+    if trial.config["patience"] != "none":
+        rows, watched = stopping_split(task, fold, seed)
+    if trial.augments:
+        rows = np.concatenate([rows, task.leaked_views(fold)])
+    if trial.config["balance"] == "augment":
+        rows = rows[even_out(task.labels[rows], np.random.default_rng(seed))]
+    return rows, watched
 
 
 def _optimizer(network: Network, trial: Trial, phase: Phase) -> torch.optim.Optimizer:

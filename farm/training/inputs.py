@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
-from farm.models.backbones import load_backbone
-from farm.models.catalog import Backbone
-from farm.models.folding import Pair, foldable_pairs
 from farm.models.transforms import Augmentation, Normalization, to_float
 from farm.spec.space import chosen
 from farm.training.device import autocast, current_device, inference_batch
 from farm.training.trial import Trial
 
-FLIPS = {"none": [()], "mirror": [(), (3,)], "flips": [(), (3,), (2,), (2, 3)]}
+FLIPS: dict[str, list[tuple[int, ...]]] = {
+    "none": [()],
+    "mirror": [(), (3,)],
+    "flips": [(), (3,), (2,), (2, 3)],
+}
 RESIDENT_SHARE = 0.25  # of a GPU's memory, that pixels may take
 
 
@@ -70,10 +70,3 @@ def resident_pixels(path: Path) -> torch.Tensor:
     device = current_device()
     fits = device.type == "cuda" and pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]
     return pixels.to(device) if fits else pixels
-
-
-def pretrained(backbone: Backbone, weights: Path) -> tuple[nn.Module, list[Pair]]:
-    """A frozen backbone on the CPU, and the layers in it that can be folded."""
-    current_device()
-    model = load_backbone(backbone, weights)
-    return model, foldable_pairs(model, backbone.size)

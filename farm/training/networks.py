@@ -9,8 +9,9 @@ import torch
 from farm.cache import digest
 from farm.models.network import Network
 from farm.spec.classifiers import SOFTMAX
-from farm.training.features import fit_on_views
-from farm.training.fitting import build_network, train_epochs
+from farm.training.building import build_network
+from farm.training.features import fit_on_rows
+from farm.training.fitting import Epoch, train_epochs
 from farm.training.inputs import Images, resident_pixels
 from farm.training.supplies import Arrays, Supplies, recall
 from farm.training.task import Task
@@ -32,13 +33,11 @@ def network_steps(trial: Trial, task: Task, supplies: Supplies, *, share: bool) 
         for epoch, arrays in enumerate(epochs, 1):
             seconds += arrays["seconds"].item()
             final = costs = None
-            if epoch == trial.steps_per_fold:
+            if arrays["last"]:
                 final, latency = arrays["held_out"], arrays["latency_ms"].item()
                 if not own_head:
                     began = time.perf_counter()
-                    classifier = fit_on_views(
-                        trial, task, [arrays["train_features"]], task.split(fold)[0], fold
-                    )
+                    classifier = fit_on_rows(trial, task, arrays["train_features"], task.split(fold)[0], fold)
                     seconds += time.perf_counter() - began
                     final = classifier.predict(arrays["held_out_features"])
                     latency += classifier.latency_ms(arrays["held_out_features"])
@@ -49,13 +48,14 @@ def network_steps(trial: Trial, task: Task, supplies: Supplies, *, share: bool) 
 
 def start_training(
     trial: Trial, task: Task, supplies: Supplies, fold: int
-) -> tuple[Network, Images, Iterator[tuple[np.ndarray, np.ndarray]]]:
+) -> tuple[Network, Images, Iterator[Epoch]]:
     """A fresh network for a fold, its images, and an iterator that trains it an epoch at a time."""
-    train, seed = task.split(fold)[0], trial.fold_seed(fold)
     images = Images(trial, resident_pixels(supplies.pixels(trial.preparation)))
-    torch.manual_seed(seed)
-    network = build_network(trial, len(task.classes), supplies.weights(trial.weights))
-    return network, images, train_epochs(network, trial, images, train, task.labels[train], seed)
+    torch.manual_seed(trial.fold_seed(fold))
+    network = build_network(
+        trial, len(task.classes), supplies.weights(trial.weights) if trial.weights else None
+    )
+    return network, images, train_epochs(network, trial, images, task, fold)
 
 
 @torch.no_grad()
@@ -66,10 +66,12 @@ def own_probabilities(network: Network, features: torch.Tensor) -> np.ndarray:
 def _shared(epochs: Iterator[Arrays], keys: list[str], supplies: Supplies) -> Iterator[Arrays]:
     """Replay the epochs that another trial ran. If that one stopped short, train from the start."""
     replayed = 0
-    while replayed < len(keys) and (arrays := recall(supplies, keys[replayed])):
+    while kept := recall(supplies, keys[replayed]):
         replayed += 1
-        yield arrays
-    for epoch, arrays in enumerate(epochs if replayed < len(keys) else ()):
+        yield kept
+        if kept["last"]:
+            return
+    for epoch, arrays in enumerate(epochs):
         if epoch >= replayed:
             supplies.keep(keys[epoch], arrays)
             yield arrays
@@ -81,11 +83,12 @@ def _epochs(
     train, held = task.split(fold)
     network, images, epochs = start_training(trial, task, supplies, fold)
     began = time.perf_counter()
-    for epoch, (labels, seen) in enumerate(epochs, 1):
-        arrays = {"seconds": np.array(time.perf_counter() - began), "seen_labels": labels, "seen": seen}
+    for epoch in epochs:
+        arrays = {"seconds": np.array(time.perf_counter() - began), "last": np.array(epoch.last)}
+        arrays |= {"seen_labels": epoch.labels, "seen": epoch.probabilities}
         features = images.through(network.embed, held)
         arrays["held_out"] = own_probabilities(network, features)
-        if epoch == trial.steps_per_fold:
+        if epoch.last:
             arrays["parameters"] = np.array(network.parameter_count)
             arrays["latency_ms"] = np.array(images.latency_ms(network))
             if with_features:

@@ -34,8 +34,8 @@ class Trial:
     model: str
     config: Config
     epochs: int | None  # None for frozen features, and where phases give the epochs
-    backbone: Backbone
-    weights: Weights
+    backbone: Backbone | None  # None for the vanilla CNN, as are its weights
+    weights: Weights | None
     seed: int
     precision: str
     own_code: tuple[tuple[str, str], ...] = ()  # by axis, a digest of the source of a user's own part
@@ -45,7 +45,7 @@ class Trial:
         return self.key()[:12]
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"weights": self.weights.digest}
+        return asdict(self) | {"weights": self.weights_digest}
 
     def key(self, *without: str) -> str:
         """A digest of the trial apart from some axes, to name work that does not depend on them."""
@@ -55,7 +55,12 @@ class Trial:
             for path, value in self.config.items()
             if path.split(".")[0] not in ("backbone", *without)
         }
-        backbone = (self.backbone.architecture, self.backbone.mean, self.backbone.std, self.weights.digest)
+        backbone = self.backbone and (
+            self.backbone.architecture,
+            self.backbone.mean,
+            self.backbone.std,
+            self.weights_digest,
+        )
         code = [source for axis, source in self.own_code if axis not in without]
         split = None if "split" in without else self.split
         seed = None if "seed" in without else self.seed
@@ -77,10 +82,22 @@ class Trial:
         return MODELS[self.model].network
 
     @property
+    def size(self) -> int:
+        return int(str(self.config["image_size"]))
+
+    @property
+    def augments(self) -> bool:
+        return self.config["augmentation"] != NONE
+
+    @property
+    def weights_digest(self) -> str | None:
+        return self.weights.digest if self.weights else None
+
+    @property
     def preparation(self) -> Preparation:
         names = [name for name in str(self.config["preprocess"]).split("+") if name != NONE]
         steps = tuple((name, parameters_of(self.config, f"preprocess.{name}")) for name in names)
-        return Preparation(self.backbone.size, steps)
+        return Preparation(self.size, steps)
 
     @property
     def phases(self) -> list[Phase]:
@@ -88,6 +105,7 @@ class Trial:
 
     @property
     def steps_per_fold(self) -> int:
+        """Early stopping may take fewer."""
         return sum(phase.epochs for phase in self.phases) if self.network else 1
 
     def has_own(self, axis: str) -> bool:
@@ -102,7 +120,11 @@ class Trial:
         if isinstance(count, int):
             yield from (parameters_of(self.config, f"phases.{number}") for number in range(1, count + 1))
         else:
-            yield {"epochs": self.epochs, "lr": self.config["lr"], "unfreeze": self.config["unfreeze"]}
+            yield {
+                "epochs": self.epochs,
+                "lr": self.config["lr"],
+                "unfreeze": self.config.get("unfreeze", "all"),
+            }
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def test_backbones_pair_up_although_each_has_its_own_size(folder):
 
 
 def test_survivors_are_compared_on_the_folds_that_pruning_never_saw(tmp_path):
-    folder = grid_run(tmp_path, pruned=[0, 2], folds_pruning_saw=2)
+    folder = grid_run(tmp_path, pruned=[0, 2], steering_folds=2)
     row = farm.compare(tmp_path, "optimizer").iloc[0]
     gaps = by_fold(folder, range(5, 12, 2)) - by_fold(folder, range(4, 12, 2))
     assert (row.pairs, row.pairs_tried, row.folds) == (4, 6, 3)
@@ -59,7 +59,7 @@ def test_survivors_are_compared_on_the_folds_that_pruning_never_saw(tmp_path):
 
 
 def test_it_says_when_pruning_has_left_too_few_pairs(tmp_path):
-    grid_run(tmp_path, pruned=[0, 2, 4, 6], folds_pruning_saw=2)
+    grid_run(tmp_path, pruned=[0, 2, 4, 6], steering_folds=2)
     found = farm.compare(tmp_path, "optimizer")
     assert "too few pairs" in found.verdict[0]
     assert found[["effect", "p"]].isna().all(axis=None)

@@ -24,7 +24,7 @@ def useless(task, random):
 
 def test_the_correction_follows_the_published_procedure(tmp_path):
     folder, predictions, summary = summary_of(
-        tmp_path, useless, statistics={"resamples": 200}, folds_pruning_saw=2
+        tmp_path, useless, statistics={"resamples": 200}, steering_folds=2
     )
     evidence, scores = Evidence.of(folder), []
     labels = evidence.truth.labels
@@ -47,9 +47,9 @@ def test_luck_on_the_folds_that_pruning_saw_does_not_count(tmp_path):
 
 
 def test_with_no_clean_fold_there_is_a_reason_and_no_number(tmp_path):
-    summary = summary_of(tmp_path, useless, folds=2, folds_pruning_saw=2)[2]
+    summary = summary_of(tmp_path, useless, folds=2, steering_folds=2)[2]
     assert summary["corrected"] is summary["corrected_interval"] is None
-    assert "pruning saw all 2 folds" in summary["corrected_reason"]
+    assert "pruning or the sampler saw all 2 folds" in summary["corrected_reason"]
 
 
 def test_a_lone_model_needs_no_correction(tmp_path):

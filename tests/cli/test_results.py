@@ -14,7 +14,7 @@ from tests.analysis.runs import ENSEMBLES, add_look, grid_run
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = grid_run(tmp_path_factory.mktemp("run"), ensembles=ENSEMBLES, folds_pruning_saw=2)
+    folder = grid_run(tmp_path_factory.mktemp("run"), ensembles=ENSEMBLES, steering_folds=2)
     add_look(folder, folder.summary()["winner"], skill=1)
     publish(folder)
     return folder
@@ -48,7 +48,7 @@ def test_it_fits_a_terminal_of_80_columns(folder, capsys, monkeypatch):
     [
         ({"final": False}, "The sweep has not ended"),
         ({"pruned": range(12)}, "0 complete, 12 pruned"),
-        ({"folds_pruning_saw": 5}, "None: pruning saw all 5 folds"),
+        ({"steering_folds": 5}, "None: pruning or the sampler saw all 5 folds"),
     ],
 )
 def test_what_is_missing_is_explained(tmp_path, options, words):

@@ -10,8 +10,8 @@ from farm.cache import Cache
 from farm.errors import FarmError
 from farm.models.backbones import build_blank, load_backbone, module_stages
 from farm.models.catalog import Weights, as_safetensors, describe, pretrained_weights
+from farm.models.finetuned import ATTENTION, Finetuned
 from farm.models.folding import compact, foldable_pairs
-from farm.models.network import ATTENTION, Network
 from tests.making import save_weights
 
 FAMILIES = ["test_resnet", "test_efficientnet", "test_convnext", "test_vit", "test_nfnet", "test_mambaout"]
@@ -39,7 +39,7 @@ def test_a_loaded_and_folded_backbone_gives_timms_features(loaded):
 @pytest.mark.parametrize("attention", ATTENTION)
 def test_every_head_fits_every_family_and_reaches_its_attention(loaded, attention, head):
     backbone, _, model = loaded
-    network = Network(model, size=backbone.size, classes=3, attention=attention, head=head, dense=[16, 8])
+    network = Finetuned(model, size=backbone.size, classes=3, attention=attention, head=head, dense=[16, 8])
     logits = network(torch.randn(2, 3, backbone.size, backbone.size))
     logits.sum().backward()
     assert logits.shape == (2, 3)

@@ -48,7 +48,9 @@ def test_balancing_finds_more_of_a_rare_class(name, balance):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_every_listed_parameter_reaches_the_estimator(name):
     row = CLASSIFIERS[name]
-    defaults = {key: parameter.default for key, parameter in row.parameters.items() if key != "pca"}
+    defaults = {
+        key: parameter.default for key, parameter in row.parameters.items() if key not in ("pca", "scale")
+    }
     taken = {key.split("__")[-1]: value for key, value in row.load()(**defaults).get_params().items()}
     assert {key: taken[key] for key in defaults} == defaults
 

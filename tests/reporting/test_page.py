@@ -253,5 +253,5 @@ def test_the_same_run_gives_the_same_file_and_loads_no_heavy_library(copy):
     assert (copy.path / "report.html").read_bytes() == write_report(copy).read_bytes()
 
 
-def test_the_python_twin_is_not_hidden_by_its_package(copy):
+def test_the_python_twin_writes_the_report(copy):
     assert farm.report(str(copy.path), out=copy.path / "other.html").is_file()

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from farm.progress import Progress
 from farm.search.coordinator import Coordinator
@@ -66,7 +67,7 @@ def sweep(tmp_path, images, space):
         writer.flush()
         stored = writer.folder.table("trials").to_pylist()
         assert len({row["trial_id"] for row in stored}) == len(stored)
-        sweep.stored, sweep.explorations = stored, explorations
+        sweep.stored, sweep.explorations, sweep.task, sweep.folder = stored, explorations, task, writer.folder
         return ran
 
     return sweep
@@ -156,3 +157,16 @@ def test_a_search_whose_trials_all_fail_is_given_up_early(sweep):
         search(RANGE, "random", trials=500), search("knn"), fails=lambda config: config["classifier"] != "knn"
     )
     assert Counter(status for _, status in ran.values()) == {"failed": 8, "complete": 1}
+
+
+def test_a_sampler_learns_nothing_from_the_folds_that_judge_the_winner(sweep):
+    sweep(search(RANGE, "tpe", trials=5))
+    [exploration] = sweep.explorations
+    task, folder = sweep.task, sweep.folder
+    assert exploration.folds_seen(task) == 2 < task.folds
+    predictions = folder.table("predictions").to_pandas()
+    early = predictions[task.fold[predictions.sample_id] < 2]
+    for trial_id, own in early.groupby("trial_id"):
+        expected = roc_auc_score(task.labels[own.sample_id], np.stack(own.probabilities)[:, 1])
+        told = exploration.history.lesson(exploration.known[trial_id], exploration.search)[0]
+        assert told == pytest.approx(expected)

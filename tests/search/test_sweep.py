@@ -140,7 +140,7 @@ def test_an_extended_sweep_does_not_look_again_and_each_later_look_is_counted(pr
     answers = pd.read_parquet(run.path / "test_predictions.parquet")
     ensemble, *members = (np.stack(answers[answers.look == look].probabilities) for look in (2, 3, 4))
     np.testing.assert_allclose(ensemble, np.mean(members, 0), atol=1e-6)
-    with pytest.raises(FarmError, match="is pruned"):
+    with pytest.raises(FarmError, match="status is pruned"):
         farm.test(run.path, run.trials.query("status == 'pruned'").trial_id.iloc[0])
 
 
@@ -223,3 +223,39 @@ def test_a_sweep_that_is_killed_and_then_interrupted_reruns_no_stored_trial(tmp_
     assert run_farm(*command).returncode == 0
     assert len(farm.load_run(tmp_path / "run").trials) == len(stored()) == trials
     assert len(fits(tmp_path)) == 2 * (trials - len(done)) + 1
+
+
+def test_a_time_budget_is_shared_by_the_searches_and_ends_in_a_whole_leaderboard(tmp_path, images, space):
+    endless = {"model": "features", "sampler": "random", "scheduler": "none"}
+    searches = {
+        name: endless | {"space": space | {"classifier": {name: {parameter: {"low": 0.1, "high": 10}}}}}
+        for name, parameter in (("logistic", "C"), ("ridge", "alpha"))
+    }
+    spec = write_spec(tmp_path, searches, images, precision="fp32")
+    run = farm.sweep(spec, out=tmp_path / "run", budget="12s", quiet=True)
+    assert set(run.trials.status) == {"complete"} and len(run.leaderboard) == len(run.trials) > 0
+    assert len(run.trials) < 2 * os.cpu_count() or set(run.trials.search) == {"logistic", "ridge"}
+    assert run.leaderboard.auc_low.notna().all() and run.folder.summary()["test_looks"] == 1
+
+
+def test_every_output_of_a_leaky_run_says_so(tmp_path, space):
+    data = draw_images(tmp_path / "images", per_class=20)
+    for image in list(data.rglob("*.png")):
+        shutil.copy(image, image.with_stem(f"{image.stem}_mask"))
+    search = {"model": "features", "scheduler": "none", "space": space | {"classifier": ["knn", "lda"]}}
+    split = {"folds": 3, "leaks": ["ignore_groups", "count_masks"]}
+    spec, out = write_spec(tmp_path, {"one": search}, data, split=split), tmp_path / "run"
+    for command in (
+        ["sweep", spec, "--dry-run"],
+        ["sweep", spec, "--out", out],
+        ["leaderboard", out, "--format=markdown"],
+        ["show", out],
+        ["compare", out, "--by=classifier"],
+        ["query", out, "SELECT 1"],
+    ):
+        result = run_farm(*command)
+        assert result.returncode == 0 and "LEAKY RUN" in result.stdout + result.stderr, command
+    run = farm.load_run(out)
+    assert run.samples.group.nunique() == len(run.samples) == 80
+    assert run.leaderboard.leaky.all() and run.folder.summary()["leaks"] == split["leaks"]
+    assert "LEAKY RUN" in (out / "report.html").read_text()

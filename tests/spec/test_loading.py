@@ -207,3 +207,49 @@ def test_the_resolved_spec_means_the_same_from_another_folder(name, load):
     again = load(spec.to_yaml())
     assert (again.searches, again.data, again.split) == (spec.searches, spec.data, spec.split)
     assert again.ensembles == spec.ensembles
+
+
+def test_linked_settings_change_together(load):
+    space = "optimizer: adam\nlinked: [{}, {optimizer: sgd, lr: 0.1}, {optimizer: sgd, lr: [1, 2], dense: 8}]"
+    assert [(point["optimizer"], point["lr"], point["dense"]) for point in grid(load, "finetune", space)] == [
+        ("adam", 0.001, []),
+        ("sgd", 0.1, []),
+        ("sgd", 1, [8]),
+        ("sgd", 2, [8]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ("linked:\n  - {lr: 0.1}\n  - {lrr: 0.2}", "8: .*Did you mean 'lr'"),
+        ("linked: [{lr: 0.001}, {}]", "6: .*the same settings twice"),
+        ("lr: 1\nlinked: [{lr: 2}, {lr: 3}]", "6: .*no effect"),
+        ("balance: augment", "6: .*needs an augmentation"),
+        ("attention: {none: {stage: 2}}", "6: .*takes no parameters"),
+    ],
+)
+def test_a_mistake_in_a_recipe_names_its_line(load, space, message):
+    with pytest.raises(FarmError, match=f"^spec.yaml:{message}"):
+        grid(load, "finetune", space)
+
+
+def test_a_budget_needs_its_unit_and_stands_in_for_a_number_of_trials(load):
+    endless = EXAMPLE.replace("    trials: 24\n", "")
+    assert [load(endless, f"budget={text}").budget for text in ("90s", "30 min", "1h30m")] == [90, 1800, 5400]
+    with pytest.raises(FarmError, match="Give its unit"):
+        load(endless, "budget=30")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["split.leaks=stop_on_scored"], "no effect, as no search has any patience"),
+        (["split.leaks=[count_mask]"], "Did you mean 'count_masks'"),
+        (["searches.small={model: vanilla, space: {image_size: [50, 20]}}"], "20 px is too small"),
+        (["searches.tuned.defaults=library"], "fits none of farm's classifiers"),
+    ],
+)
+def test_a_protocol_that_cannot_apply_is_refused(load, overrides, message):
+    with pytest.raises(FarmError, match=message):
+        load(EXAMPLE, *overrides)
