@@ -128,7 +128,7 @@ def sweep(path: Path, scenario: Scenario, seed: int) -> dict[str, Any]:
     """The summary of one simulated sweep, with the winner's `true` AUC."""
     scheduler = {} if scenario.pruning else {"scheduler": "none"}
     searches = [
-        resolve_search(name, SearchSpec(**SEARCHES[name] | scheduler), FOLDS, path, timed=False)
+        resolve_search(name, SearchSpec(**SEARCHES[name] | scheduler), FOLDS, path)
         for name in scenario.searches
     ]
     folder, task = make_run(path, make_samples(GROUPS, size=SIZE), ensembles=ENSEMBLES)

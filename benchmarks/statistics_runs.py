@@ -74,6 +74,7 @@ def make_record(
         "model": "features",
         "seed": 0,
         "dtype": "fp32",
+        "native_size": True,
         "scheduler": "none",
         "finished": datetime.now(UTC),
     }

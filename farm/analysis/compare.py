@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from farm.analysis.configurations import settings_of
-from farm.analysis.correction import folds_seen
 from farm.analysis.details import find_row
 from farm.analysis.effects import Contest, holm
 from farm.analysis.evidence import Evidence, read_trials
@@ -70,6 +69,10 @@ def _compare(
             "most one --trial to break it down by a column of the labels."
         )
     columns = [name for name in evidence.samples.column_names if name not in ("sample_id", "path", "box")]
+    if by and trials and by in {path for trial in read_trials(folder) for path in settings_of(trial)}:
+        raise FarmError(f"{by} is a parameter, whose effect is measured over all trials. Remove --trial.")
+    if by and (nested := [path for path in parameters if path.endswith(f".{by}")]) and by not in columns:
+        raise FarmError(f"a nested parameter goes by its path. Did you mean {' or '.join(nested)}?")
     if by and by not in columns:
         raise FarmError(unknown("column" if trials else "parameter or column", by, [*parameters, *columns]))
     if against is not None or search is not None:
@@ -95,7 +98,7 @@ def _two_trials(evidence: Evidence, metric: str, a: str, b: str) -> Comparison:
 def _by_parameter(
     evidence: Evidence, metric: str, trials: list[Row], by: str, against: str | None, search: str | None
 ) -> Comparison:
-    seen = folds_seen(evidence.folder, trials)
+    seen = evidence.folder.steering_folds
     if search is not None:
         searches = sorted({trial["search"] for trial in trials if by in settings_of(trial)})
         if search not in searches:

@@ -5,7 +5,7 @@ of single images. Each resample picks its own winner, which is scored on the gro
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,9 @@ from farm.analysis.bootstrap import interval
 from farm.analysis.evidence import Evidence, finite
 from farm.analysis.metrics import ERRORS
 from farm.analysis.truth import weighted
-from farm.spec.search import FOLDS_WITH_RUNGS
-from farm.store.folder import RunFolder
-from farm.store.schema import Row
 
 # On the third of the data that a resample leaves out, this would be far higher than on all of it.
 _BIASED_WHEN_SMALL = "calibration_error"
-
-
-def folds_seen(folder: RunFolder, trials: Sequence[Row]) -> int:
-    """How many folds steered the search: by the run's own record or else as many as rungs can see."""
-    if (recorded := folder.facts.get("steering_folds")) is not None:
-        return recorded
-    pruning = {trial["model"] for trial in trials if trial["scheduler"] != "none"}
-    return FOLDS_WITH_RUNGS if "features" in pruning else int(bool(pruning))
 
 
 def no_correction(reason: str) -> dict[str, Any]:

@@ -55,22 +55,18 @@ def matchups(trials: Sequence[Row], by: str, against: str | None = None) -> list
         raise FarmError(
             f"{by} takes {len(values):,} values, too many to compare two by two. Search a short list of them."
         )
-    ignored = [by]
-    # A backbone at its native size is stored with that size, which then follows from the backbone.
-    sizes = {
-        (name, trial["model"], trial["config"].get("image_size"))
-        for name, trial in zip(names, having, strict=True)
-    }
-    if by == "backbone" and len(sizes) == len({size[:2] for size in sizes}):
-        ignored.append("image_size")
-    contexts: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    contexts: dict[tuple[bool, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for name, trial in zip(names, having, strict=True):
         if trial["status"] != FAILED:
-            contexts[_context(trial, ignored)][name].append(trial)
+            contexts[False, _context(trial, [by])][name].append(trial)
+            # Backbones also pair up where each ran at the size that it was trained at.
+            if by == "backbone" and trial["native_size"]:
+                contexts[True, _context(trial, [by, "image_size"])][name].append(trial)
     found: dict[tuple[str, str], Matchup] = {}
-    for sides in contexts.values():
+    for (native, _), sides in contexts.items():
         for a, b in itertools.combinations(sorted(sides, key=lambda name: (name == against, name)), 2):
-            if against in (None, b):
+            paired = native and sides[a][0]["config"]["image_size"] == sides[b][0]["config"]["image_size"]
+            if against in (None, b) and not paired:
                 found.setdefault((a, b), Matchup(a, b)).tried.append((sides[a], sides[b]))
     if not found:
         raise FarmError(

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from farm.analysis.assessment import Assessment, assess
-from farm.analysis.correction import folds_seen, no_correction
+from farm.analysis.correction import no_correction
 from farm.analysis.evidence import Evidence, finite, headline_metrics, read_trials
 from farm.analysis.leaderboard import rank
 from farm.analysis.sealed import sealed_summary
-from farm.cache import digest
+from farm.cache import digest, file_digest
 from farm.errors import FarmError
 from farm.store.folder import ENSEMBLE_PREDICTIONS, RunFolder
 from farm.store.schema import COMPLETE, FAILED, PRUNED, SCHEMAS, Record
@@ -50,7 +49,7 @@ def _inputs(folder: RunFolder) -> str:
 
 
 def _contents(files: Iterable[Path]) -> str:
-    return digest([xxhash.xxh3_128_hexdigest(file.read_bytes()) for file in files])
+    return digest([file_digest(file) for file in files])
 
 
 def _still_true(folder: RunFolder, inputs: str) -> dict[str, Any] | None:
@@ -67,7 +66,7 @@ def _derive(folder: RunFolder, inputs: str, final: bool) -> dict[str, Any]:
     evidence.check_metric()
     complete = [trial for trial in trials if trial["status"] == COMPLETE]
     if final and complete:
-        assessment = assess(evidence, complete, folds_seen(folder, trials))
+        assessment = assess(evidence, complete, folder.steering_folds)
     else:
         reason = "it is worked out when the sweep ends." if complete else "no trial is complete."
         assessment = Assessment(summary=no_correction(reason) | {"skipped_ensembles": {}})

@@ -11,6 +11,7 @@ from farm.analysis.details import estimates, flat
 from farm.analysis.evidence import Evidence
 
 MOST_NUMBERS = 10  # a column of numbers with more values than this is cut at its quartiles
+_IDS = ("patient", "group")
 
 
 def subgroups(evidence: Evidence, trial_id: str, column: str, metric: str) -> pa.Table:
@@ -18,7 +19,7 @@ def subgroups(evidence: Evidence, trial_id: str, column: str, metric: str) -> pa
     probabilities = evidence.read([trial_id])[0]
     names = list(dict.fromkeys([metric, "auc", "accuracy", "sensitivity", "specificity"]))
     rows = []
-    for value, members in _members(evidence.samples[column].to_pylist()).items():
+    for value, members in _members(evidence.samples[column].to_pylist(), cut=column not in _IDS).items():
         truth = evidence.truth.take(np.array(members))
         scores = flat(*estimates(truth, probabilities[members], evidence.settings, names), names)
         rows.append({"value": value, "images": len(members), "groups": len(truth.whole), **scores})
@@ -26,7 +27,7 @@ def subgroups(evidence: Evidence, trial_id: str, column: str, metric: str) -> pa
     return pa.Table.from_pylist(rows, pa.schema(types | dict.fromkeys(flat({}, {}, names), pa.float64())))
 
 
-def _members(values: list[Any]) -> dict[str | None, list[int]]:
+def _members(values: list[Any], *, cut: bool) -> dict[str | None, list[int]]:
     """The rows that have each value, in order, and last those that have none."""
     rows = defaultdict(list)
     for row, value in enumerate(values):
@@ -37,7 +38,7 @@ def _members(values: list[Any]) -> dict[str | None, list[int]]:
     except ValueError:
         return {name: rows[name] for name in sorted(rows, key=str)} | missing
     ordered = sorted(rows, key=numbers.__getitem__)
-    if len(rows) <= MOST_NUMBERS:
+    if len(rows) <= MOST_NUMBERS or not cut:
         return {name: rows[name] for name in ordered} | missing
     cuts = np.quantile([numbers[name] for name in rows for _ in rows[name]], [0.25, 0.5, 0.75])
     quarters = [

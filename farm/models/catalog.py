@@ -13,7 +13,7 @@ from typing import Any
 from farm.cache import Cache, digest, file_digest
 from farm.errors import FarmError, unknown
 
-_FACTS_VERSION = 1
+_FACTS_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Backbone:
     fixed_size: bool  # the size is built into the model, as in a ViT
     hub_id: str | None
     hub_file: str | None
+    native: bool = True  # it was trained at this size
 
     @classmethod
     def from_json(cls, facts: dict[str, Any]) -> "Backbone":
@@ -159,4 +160,5 @@ def _inspect(name: str, size: int | None) -> Backbone:
         fixed_size=settings.fixed_input_size,
         hub_id=settings.hf_hub_id,
         hub_file=settings.hf_hub_filename,
+        native=size in (None, native),
     )

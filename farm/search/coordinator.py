@@ -110,6 +110,7 @@ class Coordinator:
             "seed": trial.seed,
             "dtype": trial.precision,
             "weights": trial.weights_digest,
+            "native_size": trial.backbone.native if trial.backbone else None,
             "scheduler": scheduler_of(search, self.history.metric),
             "finished": datetime.now(UTC),
             **(asdict(costs) if costs else {}),

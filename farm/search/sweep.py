@@ -91,7 +91,7 @@ def _explore(
     if not busy:
         return
     writer = workers.writer
-    seen = [writer.folder.facts.get("steering_folds", 0), *(each.folds_seen(task) for each in busy)]
+    seen = [writer.folder.steering_folds, *(each.folds_seen(task) for each in busy)]
     writer.update_facts(steering_folds=max(seen))
 
     def refresh() -> None:

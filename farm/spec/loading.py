@@ -42,9 +42,9 @@ class SpecFile(Section):
     @field_validator("metric")
     @classmethod
     def _known_metric(cls, name: str) -> str:
-        if name not in METRICS:
+        if name.lower() not in METRICS:
             raise ValueError(unknown("metric", name, METRICS))
-        return name
+        return name.lower()
 
     @field_validator("budget", mode="before")
     @classmethod
@@ -139,6 +139,10 @@ def load_spec(
     spec: PathLike, data: PathLike | None = None, overrides: Overrides = (), budget: str | None = None
 ) -> Spec:
     source = Source.read(find_spec(spec))
+    # A section with nothing under it takes its defaults.
+    source.document = {name: value for name, value in source.document.items() if value is not None}
+    if isinstance(source.document.get("data"), str):
+        source.document["data"] = {"path": source.document["data"]}
     if isinstance(overrides, Mapping):
         for dotted, value in overrides.items():
             source.assign(dotted, value, f"overrides[{dotted!r}]")

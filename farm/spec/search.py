@@ -98,7 +98,7 @@ class Search:
         return 0 if self.asha is None else 1 if self.network else self.asha.rungs[-1]
 
 
-def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, timed: bool) -> Search:
+def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, timed: bool = False) -> Search:
     key = ("searches", name)
     space = parse_space(given.model, given.space, (*key, "space"), folder, given.defaults)
     _refuse_idle_settings(given, space, key)

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
+from ruamel.yaml.scalarint import ScalarInt
 
 from farm.errors import FarmError, Key, SettingError
 
@@ -89,6 +90,9 @@ class Source:
             return [child(index, index) for index in range(len(value))]
         if value is None or isinstance(value, bool | ScalarBoolean):
             return value if value is None else bool(value)
+        # `01` is a name, of a class or a site, and would lose its zero as a number.
+        if type(value) is ScalarInt and len(str(value)) < (width := value._width or 0):
+            return str(value).zfill(width)
         return next((kind(value) for kind in (int, float) if isinstance(value, kind)), str(value))
 
 

@@ -41,6 +41,11 @@ class RunFolder:
         return _read_json(self.path / "run.json")
 
     @property
+    def steering_folds(self) -> int:
+        """How many folds, from the first, pruning or a sampler has ever looked at."""
+        return self.facts.get("steering_folds", 0)
+
+    @property
     def leak_warning(self) -> str:
         """What each output of this run must say if its spec asked for leaks. Otherwise it is empty."""
         return leak_warning(self.facts.get("leaks", ()))

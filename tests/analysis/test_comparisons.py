@@ -7,6 +7,7 @@ from sklearn import metrics as sk
 import farm
 from benchmarks.statistics_runs import make_samples
 from farm.analysis.effects import holm
+from farm.analysis.pairing import matchups
 from farm.errors import FarmError
 from tests.analysis.runs import auc, grid_run, pooled
 
@@ -122,3 +123,14 @@ def test_details_of_a_row_match_scikit_learn(folder):
 def test_a_question_that_cannot_be_answered_gets_the_reason(folder, options, message):
     with pytest.raises(FarmError, match=message):
         farm.compare(folder.path, **options)
+
+
+def test_backbones_pair_up_only_at_one_size_or_each_at_its_own():
+    def trial(backbone, size, native):
+        row = dict.fromkeys(["epochs", "seed", "dtype"]) | {"model": "features", "status": "complete"}
+        config = {"backbone": backbone, "image_size": size}
+        return row | {"trial_id": f"{backbone}{size}", "config": config, "native_size": native}
+
+    sizes = [("a", 224, True), ("a", 160, False), ("a", 64, False), ("b", 299, True), ("b", 160, False)]
+    [matchup] = matchups([trial(*each) for each in [*sizes, ("b", 448, False)]], "backbone")
+    assert sorted(matchup.pairs) == [(["a160"], ["b160"]), (["a224"], ["b299"])]

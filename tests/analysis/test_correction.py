@@ -41,7 +41,7 @@ def test_luck_on_the_folds_that_pruning_saw_does_not_count(tmp_path):
         lucky = (task.fold < 2)[:, None]
         return [np.where(lucky, predict(random, task.labels, 2, 3), each) for each in useless(task, random)]
 
-    summary = summary_of(tmp_path, survivors, scheduler="{}")[2]
+    summary = summary_of(tmp_path, survivors, scheduler="{}", steering_folds=2)[2]
     assert summary["raw"]["auc"] > 0.7
     assert summary["corrected"]["auc"] == pytest.approx(0.5, abs=0.07)
 

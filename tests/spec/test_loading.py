@@ -253,3 +253,10 @@ def test_a_budget_needs_its_unit_and_stands_in_for_a_number_of_trials(load):
 def test_a_protocol_that_cannot_apply_is_refused(load, overrides, message):
     with pytest.raises(FarmError, match=message):
         load(EXAMPLE, *overrides)
+
+
+def test_natural_spellings_are_understood(load, tmp_path):
+    searches = EXAMPLE[EXAMPLE.index("searches:") :]
+    spec = load(f"data: images/\nsplit:\nmetric: AUC\n{searches}", "data.classes=[01, 02]")
+    assert (spec.data.path, spec.split.folds, spec.metric) == (tmp_path / "images", 5, "auc")
+    assert spec.data.classes == load(spec.to_yaml()).data.classes == ("01", "02")
