@@ -71,7 +71,7 @@ searches:
       image_size: 160
       attention: [none, cbam, se]
       unfreeze: 1
-      optimizer: [adamw, nadam]
+      optimizer: [adam, nadam]
       lr: {low: 5e-4, high: 4e-3, log: true}
       schedule: onecycle
       augmentation: [mirror, ultrasound]

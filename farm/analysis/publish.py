@@ -23,7 +23,16 @@ from farm.store.writer import write_json, write_parquet
 
 # Raise this with any change that alters a published number. Finished runs then work theirs out again.
 ANALYSIS_VERSION = 2
-_FACTS = ("metric", "classes", "positive", "grouping", "ensembles", "statistics", "steering_folds")
+_FACTS = (
+    "metric",
+    "classes",
+    "positive",
+    "grouping",
+    "ensembles",
+    "statistics",
+    "steering_folds",
+    "outdated",
+)
 
 
 def publish(folder: RunFolder, *, final: bool = True) -> dict[str, Any]:

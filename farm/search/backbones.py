@@ -20,6 +20,8 @@ class Backbones:
     _described: dict[tuple[str, int | None], Backbone] = field(default_factory=dict)
     _weights: dict[tuple[object, ...], Weights] = field(default_factory=dict)
 
+    _own: dict[str, Weights] = field(default_factory=dict)
+
     def describe(self, name: str, size: object) -> Backbone:
         key = (name, size if isinstance(size, int) else None)
         if key not in self._described:
@@ -27,15 +29,27 @@ class Backbones:
         return self._described[key]
 
     def weights(self, backbone: Backbone, file: str, seed: int) -> Weights:
-        key = (backbone.name, file, (seed, backbone.size) if file == RANDOM else None)
+        if file not in (PRETRAINED, RANDOM):
+            own = self.own(file)
+            assert own  # reading the spec has found it
+            return own
+        key = (backbone.name, (seed, backbone.size) if file == RANDOM else None)
         if key not in self._weights:
-            path = Path(file)
-            if file == PRETRAINED:
-                path = pretrained_weights(backbone)
-            elif file == RANDOM:
-                path = random_weights(backbone, seed, self.cache)
+            path = (
+                random_weights(backbone, seed, self.cache) if file == RANDOM else pretrained_weights(backbone)
+            )
             self._weights[key] = Weights.of(path)
         return self._weights[key]
+
+    def own(self, file: str) -> Weights | None:
+        """A user's weights file, or None if it is gone."""
+        if file not in self._own and Path(file).is_file():
+            self._own[file] = Weights.of(Path(file))
+        return self._own.get(file)
+
+    def own_files(self) -> dict[str, str]:
+        """Those read so far, by digest."""
+        return {weights.digest: file for file, weights in self._own.items()}
 
     def check(self, search: Search) -> None:
         """Refuse a backbone that does not exist, or cannot take a size or a depth of the search."""

@@ -3,17 +3,17 @@
 import json
 import math
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from statistics import median
 
 import numpy as np
 
 from farm.analysis.metrics import score
 from farm.search.exploration import ENDLESS, Exploration
 from farm.search.history import History, scheduler_of
+from farm.search.pace import Pace
 from farm.search.status import SearchStatus, Status, SweepProgress
 from farm.spec.metrics import METRICS
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Record, Row
@@ -50,8 +50,8 @@ class Coordinator:
         self.flights: dict[str, Flight] = {}
         self.slots = 1
         self.deadline = self.turn_ends = deadline  # on the monotonic clock
-        self._spent: dict[str, list[float]] = {each.search.name: [] for each in explorations}
-        self._ends: dict[str, deque[float]] = {each.search.name: deque(maxlen=100) for each in explorations}
+        self.paces = {each.search.name: Pace() for each in explorations}
+        self.dropped = 0
         self._unstored: Counter[tuple[str, str]] = Counter()
         self._best = {each.search.name: self._best_known(each) for each in explorations}
         self._shown, self._next_refresh = 0.0, time.monotonic() + REFRESH_SECONDS
@@ -73,8 +73,12 @@ class Coordinator:
 
     @property
     def out_of_time(self) -> bool:
-        """However short its budget, a sweep goes on until it has something to rank."""
-        return time.monotonic() > self.turn_ends and any(best is not None for best in self._best.values())
+        """However short its budget, a sweep runs until it has made progress and has something to rank."""
+        return (
+            time.monotonic() > self.turn_ends
+            and any(pace.finished for pace in self.paces.values())
+            and any(best is not None for best in self._best.values())
+        )
 
     def begin_turn(self, searches: int, still_to_come: int) -> None:
         """Give the searches that run next their share of the time that is left."""
@@ -83,6 +87,7 @@ class Coordinator:
 
     def abandon(self) -> None:
         """Forget the trials in flight. They are not stored, so a later sweep may run them."""
+        self.dropped += len(self.flights)
         self.history.running.difference_update(self.flights)
         self.flights.clear()
 
@@ -110,6 +115,7 @@ class Coordinator:
             "seed": trial.seed,
             "dtype": trial.precision,
             "weights": trial.weights_digest,
+            "code": trial.code,
             "native_size": trial.backbone.native if trial.backbone else None,
             "scheduler": scheduler_of(search, self.history.metric),
             "finished": datetime.now(UTC),
@@ -128,8 +134,7 @@ class Coordinator:
         record = Record(row, flight.curve, task.scored, probabilities)
         self.writer.add(record)
         self.history.add(record)
-        self._spent[search.name].append(row["seconds"])
-        self._ends[search.name].append(time.monotonic())
+        self.paces[search.name].add(row["seconds"])
         self._unstored[search.name, status] += 1
         for exploration in self.explorations:
             exploration.finish(record)
@@ -166,7 +171,7 @@ class Coordinator:
     def _time_had(self, exploration: Exploration) -> tuple[float, int]:
         flights = [flight for flight in self.flights.values() if flight.exploration is exploration]
         flying = sum(step["seconds"] for flight in flights for step in flight.curve)
-        return sum(self._spent[exploration.search.name]) + flying, len(flights)
+        return self.paces[exploration.search.name].seconds + flying, len(flights)
 
     def _best_known(self, exploration: Exploration) -> float | None:
         rows = (record.row for record in exploration.known.values())
@@ -180,7 +185,8 @@ class Coordinator:
             exploration.outcomes[status] - self._unstored[name, status]
             for status in (COMPLETE, PRUNED, FAILED)
         )
-        left = self._seconds_left(exploration, flights)
+        underway = [(flight.curve, flight.trial.steps_per_fold * self.task.folds) for flight in flights]
+        left = self.paces[name].seconds_left(underway, exploration.wanted, self.slots)
         return SearchStatus(
             name,
             exploration.budget if exploration.budget < ENDLESS else None,
@@ -191,22 +197,3 @@ class Coordinator:
             self._best[name],
             left,
         )
-
-    def _seconds_left(self, exploration: Exploration, flights: list[Flight]) -> float | None:
-        ends = self._ends[exploration.search.name]
-        if len(ends) == ends.maxlen:  # with this many, their pace also shows the time between trials
-            return (exploration.wanted + len(flights)) * (ends[-1] - ends[0]) / (len(ends) - 1)
-        recent = self._spent[exploration.search.name]
-        whole, remaining = [], []
-        for flight in flights:
-            if flight.curve:
-                pace = median(step["seconds"] for step in flight.curve[-9:])
-                steps = flight.trial.steps_per_fold * self.task.folds
-                whole.append(pace * steps)
-                remaining.append(pace * (steps - len(flight.curve)))
-        unmeasured = exploration.wanted + len(flights) - len(remaining)
-        typical = recent or whole
-        if unmeasured and not typical:
-            return None
-        work = sum(remaining) + (unmeasured * sum(typical) / len(typical) if unmeasured else 0)
-        return max([work / min(self.slots, max(1, exploration.wanted + len(flights))), *remaining])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from farm.search.candidates import Resolver, stored_point
 from farm.search.history import History
 from farm.spec.search import ADAPTIVE, Search
-from farm.spec.space import count, find, points
+from farm.spec.space import count, extremes, find, points
 from farm.store.schema import FAILED, Record
 from farm.training.task import Task
 from farm.training.trial import Trial
@@ -30,6 +30,7 @@ class Exploration:
         self.known: dict[str, Record] = {}  # the finished trials that count towards the budget
         self.outcomes: Counter[str] = Counter()  # of `known`, by status
         self._own_failures = 0
+        self._untried_classifiers = {name for name, _ in extremes(search.space, "classifier")}
         self._mine: dict[str, Proposal | None] = {}  # the trials in flight
         self._decisions = {}
         for trial_id, record in history.finished.items():
@@ -51,6 +52,10 @@ class Exploration:
 
     @property
     def gave_up(self) -> bool:
+        return self._failing and not (self.search.sampler == "grid" and self._untried_classifiers)
+
+    @property
+    def _failing(self) -> bool:
         return self._own_failures >= FAILURES_TO_GIVE_UP and self.outcomes[FAILED] == len(self.known)
 
     @property
@@ -77,6 +82,7 @@ class Exploration:
                 self._tell(proposal, None)
             else:
                 self._mine[trial.id] = proposal
+                self._untried_classifiers.discard(trial.config["classifier"])
                 self.history.running.add(trial.id)
                 return trial
         return None
@@ -106,6 +112,13 @@ class Exploration:
         return (self.resolver.trial(self.search, point) for point in points(self.search.space))
 
     def _next(self) -> "tuple[Trial | None, Proposal | None]":
+        if self._failing:
+            # A grid's first trials share one classifier, so each other one gets a chance before it gives up.
+            for trial in self._grid():
+                if trial.config["classifier"] in self._untried_classifiers and self._is_new(trial):
+                    return trial, None
+            self._untried_classifiers.clear()
+            return None, None
         if self.search.sampler != "grid":
             sampler = self._started_sampler()
             repeats = 0

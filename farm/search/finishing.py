@@ -55,10 +55,12 @@ class Finisher:
     def look(self, trial_id: str) -> int:
         """Score the saved final model of a row on the sealed test. Returns the number of this look."""
         path = self.final_model(trial_id)
-        weights = {member["trial_id"]: member["weight"] for member in models.read_manifest(path)["members"]}
-        jobs = [(trial, models.read_member(path, trial.id)) for trial in self._trials(list(weights))]
+        members, jobs = models.read_manifest(path)["members"], []
+        for member in members:
+            trial = Trial.from_json(member, models.backbone_path(path, member["weights"]).absolute())
+            jobs.append((trial, models.read_member(path, member["trial_id"])))
         answers = self.workers.each("Scoring the sealed test", _predict_sealed, self.task, jobs)
-        probabilities = np.average(answers, axis=0, weights=list(weights.values())).astype(np.float32)
+        probabilities = np.average(answers, 0, [member["weight"] for member in members]).astype(np.float32)
         return models.add_look(self.folder, trial_id, self.task.sealed, probabilities)
 
     def _members(self, trial_id: str) -> dict[str, float]:
@@ -70,7 +72,7 @@ class Finisher:
         table = self.folder.table("trials")
         stored = table["trial_id"].to_pylist()
         return [
-            self.resolver.stored(row)
+            self.resolver.stored(row, self.folder.facts["weights_files"])
             for row in table.take([stored.index(each) for each in trial_ids]).to_pylist()
         ]
 

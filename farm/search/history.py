@@ -45,11 +45,12 @@ class History:
         curves = defaultdict(list)
         for row in folder.table("curves", ["trial_id", "fold", "epoch", metric]).to_pylist():
             curves[row["trial_id"]].append(row)
-        finished = {
-            row["trial_id"]: Record(row, curves[row["trial_id"]])
-            for row in folder.table("trials").to_pylist()
-            if not (retry_failed and row["status"] == FAILED)
-        }
+        rows = folder.table("trials").to_pylist()
+        if retry_failed:
+            # In a search with no complete trial, it was failed ones that pruned the others.
+            sound = {row["search"] for row in rows if row["status"] == COMPLETE}
+            rows = [row for row in rows if row["status"] != FAILED and row["search"] in sound]
+        finished = {row["trial_id"]: Record(row, curves[row["trial_id"]]) for row in rows}
         return cls(metric, {search.name: search for search in searches}, finished, set())
 
     def add(self, record: Record) -> None:

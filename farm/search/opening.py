@@ -40,7 +40,7 @@ def open_run(path: Path, spec: Spec, dataset: Dataset, progress: Progress) -> Wr
     if not (path / "run.json").exists():
         _create(path, spec, dataset)
     folder = RunFolder(path)
-    check_run(folder, spec, dataset)
+    check_run(folder, spec.split, dataset)
     for note in filter(None, [*folder.facts["split_notes"], folder.leak_warning]):
         progress.note(note)
     writer = Writer(folder)
@@ -91,7 +91,7 @@ def _create(path: Path, spec: Spec, dataset: Dataset) -> None:
     create_run(path, facts, dataset.samples.add_column(4, "fold", fold))
 
 
-def check_run(folder: RunFolder, spec: Spec, dataset: Dataset) -> None:
+def check_run(folder: RunFolder, split: SplitSpec, dataset: Dataset) -> None:
     facts, cure = folder.facts, "Its scores would not be comparable. Start another run with --out."
     if facts["data_fingerprint"] != dataset.fingerprint:
         before, now = (
@@ -104,7 +104,7 @@ def check_run(folder: RunFolder, spec: Spec, dataset: Dataset) -> None:
         )
     stored = SplitSpec.model_validate(facts["split"])
     for name in SplitSpec.model_fields:
-        if (was := getattr(stored, name)) != (asked := getattr(spec.split, name)):
+        if (was := getattr(stored, name)) != (asked := getattr(split, name)):
             raise FarmError(f"{folder.path} was made with split.{name}: {was}, not {asked}. {cure}")
     if facts["positive"] != dataset.positive:
         raise FarmError(f"{folder.path} has {facts['positive']!r} as its positive class. {cure}")

@@ -58,6 +58,10 @@ def ray_session(log_file: Path, address: str | None = None) -> Iterator[Capacity
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _TUNE))
         running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if running and address:
+            raise FarmError(
+                "this process is already connected to a Ray. Leave out the address, or shut it down."
+            )
         if not running and address is None:
             stack.enter_context(loopback_only())
         import ray

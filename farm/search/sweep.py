@@ -15,6 +15,7 @@ from farm.search.exploration import Exploration
 from farm.search.finishing import Finisher
 from farm.search.history import History
 from farm.search.opening import open_run, task_of
+from farm.search.outdated import set_aside_outdated
 from farm.search.plan import checked_backbones
 from farm.search.status import SweepProgress
 from farm.search.workers import Workers
@@ -40,12 +41,15 @@ def run_sweep(
             with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:
                 precision = workers.native_precision() if spec.precision == "auto" else spec.precision
                 resolver = Resolver(dataset.fingerprint, task.fingerprint, spec.seed, precision, backbones)
+                set_aside_outdated(writer, resolver, progress)
                 history = History.read(folder, spec.metric, spec.searches, retry_failed=retry_failed)
                 explorations = [Exploration(search, resolver, history) for search in spec.searches]
                 _explore(explorations, history, task, workers, progress, deadline)
                 with progress.stage("Ranking"):
                     winner = publish(folder)["winner"]
                 _report_failures(explorations, workers.log, progress)
+                if winner is None:
+                    raise FarmError("No trial is complete. Run again with --retry-failed.")
                 finisher = Finisher(folder, task, resolver, workers)
                 finisher.final_model(winner)
                 if len(task.sealed) and not looks_taken(folder):
@@ -110,7 +114,12 @@ def _explore(
         raise
     coordinator.tick(last=True)
     if coordinator.out_of_time:
-        progress.note("The time budget is spent. The same command goes on from here, for as long again.")
+        starved = [each.search.name for each in busy if not coordinator.paces[each.search.name].finished]
+        progress.note(
+            f"The time budget is spent, and {coordinator.dropped} running trials were dropped. "
+            + f"No trial finished in: {', '.join(starved)}. " * bool(starved)
+            + "The same command goes on from here, for as long again."
+        )
 
 
 def _announce(exploration: Exploration, progress: SweepProgress) -> None:
@@ -123,7 +132,12 @@ def _announce(exploration: Exploration, progress: SweepProgress) -> None:
     if exploration.known:
         failed = exploration.outcomes[FAILED]
         again = f" {failed:,} of them failed; --retry-failed runs those again." if failed else ""
-        progress.note(f"{search.name}: {len(exploration.known):,} trials are already in the run.{again}")
+        more = " Raise its 'trials' to try more." * (
+            exploration.budget <= len(exploration.known) < exploration.size
+        )
+        progress.note(
+            f"{search.name}: {len(exploration.known):,} trials are already in the run.{more}{again}"
+        )
 
 
 def _report_failures(explorations: list[Exploration], log: Path, progress: SweepProgress) -> None:

@@ -13,8 +13,9 @@ from farm.search.backbones import Backbones
 from farm.search.candidates import Resolver
 from farm.search.finishing import Finisher
 from farm.search.opening import check_run, task_of
+from farm.search.outdated import set_aside_outdated
 from farm.search.workers import Workers
-from farm.spec.loading import PathLike, load_spec
+from farm.spec.loading import PathLike, read_spec
 from farm.store.folder import RunFolder
 from farm.store.writer import Writer, locked
 from farm.training.supplies import LocalSupplies
@@ -30,15 +31,15 @@ def take_looks(
         raise FarmError(f"{path} has no sealed test set. Start another run with split.test above 0.")
     with locked(path):
         writer = Writer(folder)
+        cache, (spec, source) = Cache.default(), read_spec(path / "spec.yaml", data)
+        fingerprint = folder.facts["data_fingerprint"]
+        resolver = Resolver(fingerprint, task.fingerprint, spec.seed, spec.precision, Backbones(cache))
+        set_aside_outdated(writer, resolver, progress)
         publish(folder)
         wanted = dict.fromkeys(find_row(folder, given) for given in trials or ["1"])
-        spec, cache = load_spec(path / "spec.yaml", data), Cache.default()
-        with spec.source.locating():
+        with source.locating():
             dataset = load_dataset(spec.data, spec.split, cache, progress)
-        check_run(folder, spec, dataset)
-        resolver = Resolver(
-            dataset.fingerprint, task.fingerprint, spec.seed, spec.precision, Backbones(cache)
-        )
+        check_run(folder, spec.split, dataset)
         try:
             with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:
                 return [Finisher(folder, task, resolver, workers).look(trial_id) for trial_id in wanted]

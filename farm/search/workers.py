@@ -73,9 +73,13 @@ class Workers:
         with self.progress.stage(stage, len(jobs)) as advance:
             # Networks take longest, so they start first.
             order = sorted(range(len(jobs)), key=lambda index: not jobs[index][0].network)
-            waiting = {submit(*jobs[index]): index for index in order}
+            most = self.capacity.slots(self.capacity.request(network=False))
+            waiting: dict[Any, int] = {}
             results = {}
-            while waiting:
+            while order or waiting:
+                while order and len(waiting) < most:
+                    index = order.pop(0)
+                    waiting[submit(*jobs[index])] = index
                 done = ray.wait(list(waiting))[0][0]
                 index = waiting.pop(done)
                 try:

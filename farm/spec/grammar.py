@@ -3,14 +3,25 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from farm.errors import Key, SettingError, unknown
+from farm.errors import FarmError, Key, SettingError, unknown
 from farm.spec.augmentations import NONE, TRANSFORMS
-from farm.spec.models import BACKBONE, MODELS, NATIVE, PRETRAINED, RANDOM, SPEC, Axis, Chain, Phases, Setting
-from farm.spec.parts import Parameter, Part, is_import_path
+from farm.spec.models import (
+    AUTO,
+    BACKBONE,
+    MODELS,
+    NATIVE,
+    PRETRAINED,
+    RANDOM,
+    SPEC,
+    Axis,
+    Chain,
+    Phases,
+    Setting,
+)
+from farm.spec.parts import Parameter, Part, is_import_path, source_digest
 from farm.spec.space import Choice, Fixed, Product, Range, Space, leaves
 
 LINKED = "linked"
@@ -135,7 +146,7 @@ class _Parser:
             return self.range(parameter, given, path, key)
         given = given["value"] if isinstance(given, dict) else given
         value = _checked(parameter, given, key)
-        loose = value in (NATIVE, SPEC) or parameter is BACKBONE.parameters["weights"]
+        loose = value in (NATIVE, SPEC, AUTO) or parameter is BACKBONE.parameters["weights"]
         return Fixed(path, value, key, loose)
 
     def range(self, parameter: Parameter | None, given: dict[str, Any], path: str, key: Key) -> Range:
@@ -184,11 +195,16 @@ class _Parser:
         return space
 
     def own_part(self, name: str, given: Any, path: str, key: Key) -> Space:
-        module = name.split(":")[0].split(".")[0]
-        if not module.isidentifier() or find_spec(module) is None:
-            raise SettingError(key, f"cannot import {module!r}. Install it, or add its folder to PYTHONPATH.")
+        try:
+            source_digest(name)
+        except FarmError as error:
+            raise SettingError(key, str(error)) from None
         if not isinstance(given, dict):
             raise SettingError(key, f"expected a mapping of parameters, not {given!r}.")
+
+        for shared in ("lr", "weight_decay") if path.startswith("optimizer.") else ():
+            if shared in given:
+                raise SettingError((*key, shared), "has no effect here. Set it beside 'optimizer'.")
 
         def parse(inner: str) -> Space:
             full = f"{path}.{inner}"

@@ -1,5 +1,6 @@
 """From a file, or the name of a bundled spec, to a validated `Spec`."""
 
+import difflib
 import io
 import os
 import re
@@ -16,7 +17,7 @@ from farm.spec.data import DataSpec, SplitSpec
 from farm.spec.ensembles import EnsembleSpec, StatisticsSpec, check_ensembles
 from farm.spec.leaks import AUGMENT_FIRST, STOP_ON_SCORED
 from farm.spec.metrics import METRICS
-from farm.spec.search import Search, SearchSpec, resolve_search
+from farm.spec.search import SchedulerSpec, Search, SearchSpec, resolve_search
 from farm.spec.section import Section
 from farm.spec.source import Source
 from farm.spec.space import extremes
@@ -135,9 +136,10 @@ def find_spec(given: PathLike) -> Path:
     raise FarmError(unknown("spec", str(given), [*nearby, *bundled]))
 
 
-def load_spec(
+def read_spec(
     spec: PathLike, data: PathLike | None = None, overrides: Overrides = (), budget: str | None = None
-) -> Spec:
+) -> tuple[SpecFile, Source]:
+    """All of a spec but the inside of its spaces."""
     source = Source.read(find_spec(spec))
     # A section with nothing under it takes its defaults.
     source.document = {name: value for name, value in source.document.items() if value is not None}
@@ -157,9 +159,16 @@ def load_spec(
     if isinstance(section, dict) and isinstance(section.get("path"), str | int):
         section["path"] = str((folder / Path(str(section["path"])).expanduser()).resolve())
     with source.locating():
-        file = _validate(source.document, folder)
+        return _validate(source.document, folder), source
+
+
+def load_spec(
+    spec: PathLike, data: PathLike | None = None, overrides: Overrides = (), budget: str | None = None
+) -> Spec:
+    file, source = read_spec(spec, data, overrides, budget)
+    with source.locating():
         searches = [
-            resolve_search(*named, file.split.folds, folder, timed=bool(file.budget))
+            resolve_search(*named, file.split.folds, source.path.parent, timed=bool(file.budget))
             for named in file.searches.items()
         ]
         _check_leaks(file.split.leaks, searches)
@@ -194,14 +203,20 @@ def _validate(document: dict[str, Any], folder: Path) -> SpecFile:
     except ValidationError as invalid:
         error = invalid.errors()[0]
     # pydantic adds the name of a union's member to the location.
-    key = tuple(part for part in error["loc"] if "[" not in str(part))
+    key = tuple(part for part in error["loc"] if "[" not in str(part) and part != SchedulerSpec.__name__)
     cause = error.get("ctx", {}).get("error")
     if cause and isinstance(cause.args[0], SettingError):
         raise SettingError((*key, *cause.args[0].key), cause.args[0].problem)
     if cause:
         raise SettingError(key, str(cause))
     if error["type"] == "missing":
-        raise SettingError(key[:-1], f"needs {key[-1]!r}.")
+        searches = document["searches"] if len(key) == 3 and key[0] == "searches" else ()
+        near = difflib.get_close_matches(str(key[1]), set(searches) - {key[1]}, n=1) if searches else []
+        raise SettingError(
+            key[:-1], f"needs {key[-1]!r}." + "".join(f" Did you mean {name!r}?" for name in near)
+        )
+    if error["type"] == "too_short":
+        raise SettingError(key, "is empty. Give at least one.")
     if error["type"] in ("model_type", "dict_type"):
         raise SettingError(key, f"expected a mapping of settings, not {error['input']!r}.")
     raise SettingError(key, f"{error['msg'].removeprefix('Input ')}, not {error['input']!r}.")

@@ -12,7 +12,7 @@ from farm.spec.vanilla import SHAPE
 
 NATIVE = "native"
 PRETRAINED, RANDOM = "pretrained", "random"
-SPEC = "spec"
+SPEC, AUTO = "spec", "auto"
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,9 @@ _TRAINING: dict[str, Setting] = {
     ),
     "optimizer": Axis("adam", "The optimizer", OPTIMIZERS, pluggable=True),
     "lr": PHASE["lr"],
-    "weight_decay": Parameter(0.0, "Weight decay; biases and normalisation are spared", float),
+    "weight_decay": Parameter(
+        AUTO, "Spares biases and normalisation; auto is 0.01 for adamw, else 0", float, words=(AUTO,)
+    ),
     "schedule": Parameter(
         "constant", "The rate within each phase", words=("constant", "cosine", "onecycle", "step")
     ),

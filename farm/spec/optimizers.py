@@ -9,6 +9,7 @@ from farm.spec.parts import Parameter, Part
 @dataclass(frozen=True)
 class Optimizer(Part):
     fixed: Mapping[str, object] = field(default_factory=dict)
+    weight_decay: float = 0.0  # without any, AdamW is Adam
 
 
 _ADAM = {
@@ -29,6 +30,16 @@ OPTIMIZERS = {
         fixed={"fused": True},
     ),
     "adam": Optimizer("Adam", "torch.optim:Adam", _ADAM, fixed={"fused": True}),
-    "adamw": Optimizer("Adam with decoupled weight decay", "torch.optim:AdamW", _ADAM, fixed={"fused": True}),
+    "adamw": Optimizer(
+        "Adam with decoupled weight decay",
+        "torch.optim:AdamW",
+        _ADAM,
+        fixed={"fused": True},
+        weight_decay=0.01,
+    ),
     "nadam": Optimizer("Adam with Nesterov's momentum", "torch.optim:NAdam", _ADAM, fixed={"foreach": True}),
 }
+
+
+def find_optimizer(name: str) -> Optimizer:
+    return OPTIMIZERS.get(name) or Optimizer("your own", name)

@@ -4,13 +4,17 @@ A row names its code by import path, so a spec is validated without importing to
 and a user's own part is a row like any other.
 """
 
+import importlib
+import inspect
 import math
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from farm.errors import unknown
+from farm.cache import digest, file_digest
+from farm.errors import FarmError, unknown
 
 Value = bool | int | float | str | list[int] | None
 
@@ -42,7 +46,7 @@ class Parameter:
         noun = "an odd number" if self.odd else "a whole number" if self.kind is int else "a number"
         bounds = f"{'above' if self.above else 'from'} {self.low:g}"
         if self.high < math.inf:
-            bounds += f" {'and below' if self.below else 'up to'} {self.high:g}"
+            bounds += f" {'and below' if self.below else 'up to'} {self.high:.10g}"
         return " or ".join([f"{noun} {bounds}{', or a list of them' * self.many}", *self.words])
 
     def check(self, value: object) -> Value:
@@ -67,14 +71,17 @@ class Parameter:
             self.kind in (int, float)
             and isinstance(value, int | float)
             and not isinstance(value, bool)
-            and math.isfinite(value)
+            and abs(value) < 1e300
             and (value > self.low if self.above else value >= self.low)
             and (value < self.high if self.below else value <= self.high)
             and (self.kind is float or value == int(value))
             and (not self.odd or value % 2 == 1)
         ):
             return int(value) if self.kind is int else float(value)
-        raise ValueError(f"{value!r} is not {self.rule}.")
+        quoted = isinstance(value, str) and value.replace(".", "", 1).isdecimal()
+        raise ValueError(
+            f"{value!r} is not {self.rule}.{' Write it with no quotes or leading zeros.' * quoted}"
+        )
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,21 @@ class Part:
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.target)
+
+
+def source_digest(import_path: str) -> str:
+    """A digest of the module that names a user's own part and of the one that defines it."""
+    try:
+        modules = [
+            importlib.import_module(import_path.split(":")[0]),
+            inspect.getmodule(Part("", import_path).load()),
+        ]
+    except Exception as error:  # importing runs the user's code
+        hint = " Install it, or add its folder to PYTHONPATH." * isinstance(error, ImportError)
+        raise FarmError(f"cannot import {import_path}: {str(error).rstrip('.')}.{hint}") from None
+    return digest(
+        [file_digest(Path(file)) for module in modules if (file := getattr(module, "__file__", None))]
+    )
 
 
 def is_import_path(name: str) -> bool:

@@ -40,8 +40,8 @@ class SchedulerSpec(Section):
 class SearchSpec(Section):
     model: str
     sampler: str | None = None
-    trials: int | None = Field(None, ge=1)
-    epochs: int | None = Field(None, ge=1, le=10_000)
+    trials: int | None = Field(None, ge=1, strict=True)
+    epochs: int | None = Field(None, ge=1, le=10_000, strict=True)
     scheduler: SchedulerSpec | Literal[False] | None = None
     defaults: Literal["farm", "library"] = "farm"
     space: dict[str, Any] = Field(default_factory=dict)

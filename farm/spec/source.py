@@ -16,6 +16,7 @@ from farm.errors import FarmError, Key, SettingError
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 50_000  # aliases can make a short file endless
 MAX_DEPTH = 20
+_IN_ORDER = ("steps", "linked", "members")
 
 
 @dataclass
@@ -44,18 +45,21 @@ class Source:
         self.assign(dotted.strip(), _parse(text, place, numbered=False), place)
 
     def assign(self, dotted: str, value: Any, place: str) -> None:
-        parent = self.document
+        parent: Any = self.document
         key: Key = ()
         while True:
-            # A key may hold dots itself, as a backbone's name does.
-            known = [name for name in parent if f"{dotted}.".startswith(f"{name}.")]
-            name = max(known, key=len, default=dotted.split(".")[0])
-            key, dotted = (*key, name), dotted[len(name) + 1 :]
+            if isinstance(parent, dict) and "steps" in parent and not dotted.startswith("steps"):
+                parent, key = parent["steps"], (*key, "steps")
+            name, rest = _next_key(parent, dotted, place)
+            key, dotted = (*key, name), rest
             if not dotted:
                 break
             self.places.setdefault(key, place)
-            parent[name] = parent = _as_mapping(parent.get(name), f"{place}: {name}")
-        if value is None and name not in parent:
+            child = parent[name] if isinstance(name, int) else parent.get(name)
+            if name not in _IN_ORDER or not isinstance(child, list):
+                parent[name] = child = _as_mapping(child, f"{place}: {name}")
+            parent = child
+        if value is None and isinstance(name, str) and name not in parent:
             raise FarmError(f"{place}: the spec has no {name!r} there to remove.")
         self.places = {at: where for at, where in self.places.items() if at[: len(key)] != key}
         if value is None:
@@ -91,9 +95,24 @@ class Source:
         if value is None or isinstance(value, bool | ScalarBoolean):
             return value if value is None else bool(value)
         # `01` is a name, of a class or a site, and would lose its zero as a number.
-        if type(value) is ScalarInt and len(str(value)) < (width := value._width or 0):
+        if type(value) is ScalarInt and len(str(value)) < (width := getattr(value, "_width", 0) or 0):
             return str(value).zfill(width)
         return next((kind(value) for kind in (int, float) if isinstance(value, kind)), str(value))
+
+
+def _next_key(parent: Any, dotted: str, place: str) -> tuple[str | int, str]:
+    """The first key of a dotted path, and the rest. A list's entry goes by its name or number from 1."""
+    first, _, rest = dotted.partition(".")
+    if isinstance(parent, dict):
+        # A key may hold dots itself, as a backbone's name does.
+        name = max((name for name in parent if f"{dotted}.".startswith(f"{name}.")), key=len, default=first)
+        return name, dotted[len(name) + 1 :]
+    for index, entry in enumerate(parent if isinstance(parent, list) else ()):
+        if first == str(index + 1):
+            return index, rest
+        if entry == first or (isinstance(entry, dict) and list(entry) == [first]):
+            return index, dotted
+    raise FarmError(f"{place}: there is no entry {first!r}. Give its name, or its number from 1.")
 
 
 def _as_mapping(value: Any, place: str) -> dict[str, Any]:

@@ -55,20 +55,26 @@ class RunFolder:
         return _read_json(self.path / "summary.json")
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        """One of `TABLES`. Rows of trials that were never committed are left out."""
+        """One of `TABLES`. Trials that were never committed, or are outdated, are left out."""
         if name == "test_predictions" and not (self.path / f"{name}.parquet").exists():
             return pa.Table.from_batches([], TEST_PREDICTIONS).select(columns or TEST_PREDICTIONS.names)
         if name not in SCHEMAS:
             return read_parquet(self.path / f"{name}.parquet", columns)
-        if name == "trials":
-            return self._joined(name, columns)
+        if name == "trials" and not self.facts.get("outdated"):
+            return self.committed(columns)
         import pyarrow.compute as pc
 
-        committed = self._joined("trials", ["trial_id"])["trial_id"]
+        current = set(self.committed(["trial_id"])["trial_id"].to_pylist()) - set(
+            self.facts.get("outdated", ())
+        )
         table = self._joined(name, None)
-        table = table.filter(pc.is_in(table["trial_id"], committed.combine_chunks()))
+        table = table.filter(pc.is_in(table["trial_id"], pa.array(list(current), pa.string())))
         ensembles = [read_parquet(file).cast(table.schema) for file in self._derived(name)]
         return pa.concat_tables([table, *ensembles]).select(columns or table.column_names)
+
+    def committed(self, columns: list[str] | None = None) -> pa.Table:
+        """Every row of `trials`, outdated or not."""
+        return self._joined("trials", columns)
 
     def files(self, name: str) -> list[Path]:
         """The parts of a table, and for `predictions` those of the ensembles too."""

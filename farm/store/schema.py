@@ -46,6 +46,7 @@ SCHEMAS = {
             ("seed", pa.int64()),
             ("dtype", pa.string()),
             ("weights", pa.string()),
+            ("code", pa.string()),
             ("native_size", pa.bool_()),
             ("scheduler", pa.string()),
             ("steering", pa.string()),

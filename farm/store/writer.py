@@ -73,7 +73,7 @@ class Writer:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self._stored = set(folder.table("trials", ["trial_id"])["trial_id"].to_pylist())
+        self._stored = set(folder.committed(["trial_id"])["trial_id"].to_pylist())
         self._waiting: dict[str, Record] = {}
         self._flushed = -FLUSH_SECONDS
         # A crash can leave drafts, and the curves and predictions of trials that it did not commit.

@@ -11,7 +11,7 @@ from torch.nn import functional
 from farm.errors import FarmError
 from farm.models.balancing import even_out
 from farm.models.network import Network
-from farm.spec.optimizers import OPTIMIZERS, Optimizer
+from farm.spec.optimizers import find_optimizer
 from farm.spec.space import chosen
 from farm.training.device import autocast
 from farm.training.inputs import Images
@@ -119,7 +119,7 @@ def _rows(trial: Trial, task: Task, fold: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _optimizer(network: Network, trial: Trial, phase: Phase) -> torch.optim.Optimizer:
     name, settings = chosen(trial.config, "optimizer")
-    row = OPTIMIZERS.get(name) or Optimizer("your own", name)
+    row = find_optimizer(name)
     if "beta1" in row.parameters:
         settings["betas"] = (settings.pop("beta1"), settings.pop("beta2"))  # type: ignore[assignment]
     learning = [parameter for parameter in network.parameters() if parameter.requires_grad]

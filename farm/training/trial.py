@@ -1,8 +1,9 @@
 """What a trial is given, and what it reports."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ from farm.spec.space import Config, parameters_of
 
 # Raise this with any change that alters what a trial predicts. Stored trials then no longer count as done.
 TRAINING_VERSION = 1
+
+
+OwnCode = tuple[tuple[str, str], ...]  # by axis, a digest of the source of a user's own part
+
+
+def code_digest(own_code: OwnCode) -> str:
+    return digest(TRAINING_VERSION, own_code)[:12]
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,26 @@ class Trial:
     weights: Weights | None
     seed: int
     precision: str
-    own_code: tuple[tuple[str, str], ...] = ()  # by axis, a digest of the source of a user's own part
+    own_code: OwnCode = ()
 
     @cached_property
     def id(self) -> str:
         return self.key()[:12]
+
+    @property
+    def code(self) -> str:
+        return code_digest(self.own_code)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], weights: Path) -> "Trial":
+        """`weights` is where the backbone's file now is."""
+        trial = cls(**{field.name: saved[field.name] for field in fields(cls)})
+        return replace(
+            trial,
+            backbone=saved["backbone"] and Backbone.from_json(saved["backbone"]),
+            weights=saved["weights"] and Weights(weights, saved["weights"]),
+            own_code=tuple(map(tuple, saved["own_code"])),
+        )
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"weights": self.weights_digest}

@@ -170,3 +170,10 @@ def test_a_sampler_learns_nothing_from_the_folds_that_judge_the_winner(sweep):
         expected = roc_auc_score(task.labels[own.sample_id], np.stack(own.probabilities)[:, 1])
         told = exploration.history.lesson(exploration.known[trial_id], exploration.search)[0]
         assert told == pytest.approx(expected)
+
+
+def test_one_broken_classifier_does_not_end_a_grid(sweep):
+    options = {"knn": {"n_neighbors": list(range(1, 12))}, "random_forest": {"n_estimators": [1, 2]}}
+    ran = sweep(search(options), fails=lambda config: config["classifier"] == "knn")
+    assert Counter(status for _, status in ran.values()) == {"failed": 11, "complete": 2}
+    assert len(sweep(search(options), fails=lambda config: True, out="other")) == 8 + 1

@@ -259,3 +259,27 @@ def test_every_output_of_a_leaky_run_says_so(tmp_path, space):
     assert run.samples.group.nunique() == len(run.samples) == 80
     assert run.leaderboard.leaky.all() and run.folder.summary()["leaks"] == split["leaks"]
     assert "LEAKY RUN" in (out / "report.html").read_text()
+
+
+def test_edited_code_outdates_its_trials_and_moved_weights_do_not(tmp_path, images, weights):
+    def sweep(strength, file):
+        body = f"from sklearn.linear_model import LogisticRegression as L\ndef make(): return L(C={strength})"
+        (tmp_path / "mine.py").write_text(body)
+        space = {
+            "backbone": {"test_resnet": {"weights": file}},
+            "image_size": 32,
+            "classifier": ["mine:make", "knn"],
+        }
+        write_spec(tmp_path, {"one": {"model": "features", "scheduler": "none", "space": space}}, images)
+        result = run_farm("sweep", "spec.yaml", "--out=run", cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        return farm.leaderboard(tmp_path / "run").set_index("classifier").trial_id, result.stderr
+
+    shutil.copy(weights, tmp_path / "first.safetensors")
+    before, _ = sweep(1, "first.safetensors")
+    (tmp_path / "first.safetensors").rename(tmp_path / "second.safetensors")
+    after, said = sweep(0.001, "second.safetensors")
+    assert len(after) == 2 and after["knn"] == before["knn"] and after["mine:make"] != before["mine:make"]
+    assert "1 stored trials are left out" in said and len(pd.read_parquet(tmp_path / "run/trials")) == 3
+    result = run_farm("test", "run", "--trial", after["knn"], cwd=tmp_path)
+    assert result.returncode == 0, result.stderr

@@ -122,7 +122,12 @@ def test_each_phase_has_its_own_settings(load):
         ("    model: features\n", "", "4: searches.frozen: needs 'model'"),
         ("      backbone: mobilenetv2_100.ra_in1k\n", "", "19: .*needs 'backbone'"),
         ("    sampler: grid", "\tsampler: grid", "6: .*tab"),
-        ("knn: {}", "no.such:Thing: {}", "12: .*cannot import 'no'"),
+        ("knn: {}", "no.such:Thing: {}", "12: .*cannot import no.such:Thing"),
+        ("knn: {}", "json:lods: {}", "12: .*cannot import json:lods"),
+        ("reduction: 3", "reduction: 3, grase: 1", "18: searches.tuned.scheduler.asha.grase: "),
+        ("trials: 24", "trials: true", "16: .*valid integer"),
+        ("[7, 31]", "'7'", "11: .*no quotes"),
+        ("[sgdm, adam, nadam]", "{'json:loads': {weight_decay: 1}}", "21: .*no effect here"),
         # Settings that would have no effect
         ("sampler: grid", "epochs: 3", "6: .*no effect with model: features"),
         ("sampler: grid", "sampler: grid\n    trials: 3", "7: .*no effect on a grid"),
@@ -260,3 +265,17 @@ def test_natural_spellings_are_understood(load, tmp_path):
     spec = load(f"data: images/\nsplit:\nmetric: AUC\n{searches}", "data.classes=[01, 02]")
     assert (spec.data.path, spec.split.folds, spec.metric) == (tmp_path / "images", 5, "auc")
     assert spec.data.classes == load(spec.to_yaml()).data.classes == ("01", "02")
+
+
+def test_an_override_reaches_into_chains_phases_and_linked_entries(load):
+    text = (
+        "searches: {one: {model: finetune, space: {backbone: a, preprocess: {steps: [gaussian, clahe]},"
+        " phases: {steps: [{epochs: 1}, {epochs: 2}]}, linked: [{dropout: 0.1}]}}}"
+    )
+    changes = {"preprocess.gaussian.sigma": 2, "phases.2.lr": 0.5, "linked.1.dropout": 0.4}
+    spec = load(text, *(f"searches.one.space.{path}={value}" for path, value in changes.items()))
+    [point] = points(spec.searches[0].space)
+    assert [point[path] for path in ("preprocess.gaussian.sigma", "phases.2.lr", "dropout")] == [2, 0.5, 0.4]
+    assert (point["preprocess"], point["phases.1.lr"]) == ("gaussian+clahe", 0.001)
+    with pytest.raises(FarmError, match=r"^--set .*no entry '3'"):
+        load(text, "searches.one.space.phases.3.lr=1")

@@ -194,8 +194,9 @@ def test_a_trials_id_follows_what_decides_its_result_and_nothing_else(bench, wei
 def test_editing_an_own_part_makes_a_new_trial(bench, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     ids = set()
+    (tmp_path / "my_step.py").write_text("from my_inner_step import step")
     for body in ("image", "255 - image"):
-        (tmp_path / "my_step.py").write_text(f"def step(image): return {body}")
+        (tmp_path / "my_inner_step.py").write_text(f"def step(image): return {body}")
         ids.add(bench("features", {"preprocess": "my_step:step"}).trials[0].id)
     assert len(ids) == 2
 

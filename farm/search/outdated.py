@@ -1,0 +1,30 @@
+"""Setting aside the stored trials whose code or weights have changed since they ran."""
+
+import json
+
+from farm.errors import FarmError
+from farm.progress import Progress
+from farm.search.candidates import Resolver, weights_file
+from farm.store.writer import Writer
+
+
+def set_aside_outdated(writer: Writer, resolver: Resolver, progress: Progress) -> None:
+    """A score that a mended bug produced must not stay the winner. Undoing the change brings it back."""
+    facts, outdated = writer.folder.facts, []
+    files = facts.get("weights_files", {}) | resolver.backbones.own_files()
+    for row in writer.folder.committed(["trial_id", "config", "code", "weights"]).to_pylist():
+        config = json.loads(row["config"])
+        try:
+            changed = resolver.code(config) != row["code"]
+        except FarmError:  # a part that is no longer installed has not thereby changed
+            changed = False
+        if (own := weights_file(config)) and not changed:
+            file = resolver.backbones.own(files.get(row["weights"], own))
+            changed = file is not None and file.digest != row["weights"]
+        if changed:
+            outdated.append(row["trial_id"])
+    writer.update_facts(outdated=outdated, weights_files=files)
+    if outdated:
+        progress.note(
+            f"{len(outdated):,} stored trials are left out, as their code or weights have since changed."
+        )
