@@ -67,7 +67,7 @@ class Exploration:
     def folds_seen(self, task: Task) -> int:
         """How many folds, from the first, decide which of its trials get to finish."""
         adapts = self.search.sampler in ADAPTIVE and self.budget < self.size
-        return min(task.folds, max(self.search.folds_with_rungs, task.steering_folds * adapts))
+        return max(self.search.folds_with_rungs(task.folds), task.steering_folds * adapts)
 
     def propose(self) -> Trial | None:
         while self.wanted:

@@ -92,10 +92,11 @@ class Search:
     def network(self) -> bool:
         return MODELS[self.model].network
 
-    @property
-    def folds_with_rungs(self) -> int:
-        """How many folds, from the first, pruning looks at."""
-        return 0 if self.asha is None else 1 if self.network else self.asha.rungs[-1]
+    def folds_with_rungs(self, folds: int) -> int:
+        """How many folds, from the first, pruning looks at. A data set's own split may decide `folds`."""
+        if self.asha is None:
+            return 0
+        return 1 if self.network else max((rung for rung in self.asha.rungs if rung < folds), default=0)
 
 
 def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, timed: bool = False) -> Search:

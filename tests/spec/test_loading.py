@@ -62,8 +62,8 @@ def test_an_options_parameter_multiplies_only_that_option(load):
 
 def test_rungs_see_two_folds_at_most_and_epochs_of_the_first(load):
     frozen, tuned = load().searches
-    assert (frozen.asha.rungs, frozen.folds_with_rungs) == ([1, 2], 2)
-    assert (tuned.asha.rungs, tuned.folds_with_rungs) == ([1, 3, 9], 1)
+    assert (frozen.asha.rungs, frozen.folds_with_rungs(5), frozen.folds_with_rungs(1)) == ([1, 2], 2, 0)
+    assert (tuned.asha.rungs, tuned.folds_with_rungs(5)) == ([1, 3, 9], 1)
 
 
 def test_the_data_path_is_relative_to_the_spec_and_the_option_to_the_working_folder(
