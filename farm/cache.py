@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import tempfile
+import threading
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 import platformdirs
-import psutil
 import xxhash
+from filelock import BaseFileLock, FileLock
 
 from farm.errors import FarmError
 
@@ -23,6 +24,9 @@ DEFAULT_LIMIT = 30 * 10**9
 
 # Bytes that this process has written to each cache since it last looked at the total.
 _unchecked: defaultdict[Path, float] = defaultdict(lambda: math.inf)
+# This process's folder in each cache, and the lock that shows it alive. A forked child has another pid.
+_homes: dict[tuple[Path, int], tuple[Path, BaseFileLock]] = {}
+_arriving = threading.Lock()
 
 
 def digest(*parts: object) -> str:
@@ -41,7 +45,11 @@ def file_digest(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        blocker = next(filter(os.path.lexists, path.parents))
+        raise FarmError(f"Cannot write {path}, as {blocker} is not a folder. Choose another place.") from None
     # The dot hides it from readers of a folder of Parquet parts.
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
@@ -66,6 +74,7 @@ class Cache:
 
     `.farm/entries` has a marker for each entry, dated by its last use, and only marked entries are ever
     removed. `.farm/users` has a folder for each process, which holds its drafts and the time it came.
+    A process is alive while it holds the lock beside its folder, which other hosts and containers see too.
     Whatever was used since the first living process came may still be needed, and outranks the limit.
     """
 
@@ -144,17 +153,23 @@ class Cache:
         return self.root / ".farm" / "entries" / quote(name, safe="")
 
     def _home(self) -> Path:
-        home = self.root / ".farm" / "users" / _user(os.getpid())
-        if not home.exists():
-            try:
-                home.mkdir(parents=True, exist_ok=True)
-                (home / "came").touch()
-            except OSError as error:
-                raise FarmError(
-                    f"Cannot write to the cache at {self.root}: {error.strerror}. "
-                    "Set FARM_CACHE to another folder."
-                ) from error
-        return home
+        key = (self.root, os.getpid())
+        with _arriving:
+            if key not in _homes or not _homes[key][0].exists():
+                home = self.root / ".farm" / "users" / uuid.uuid4().hex
+                lock = _lock(home)
+                try:
+                    home.parent.mkdir(parents=True, exist_ok=True)
+                    lock.acquire()  # first, so that no one finds the folder unguarded
+                    home.mkdir()
+                    (home / "came").touch()
+                except OSError as error:
+                    raise FarmError(
+                        f"Cannot write to the cache at {self.root}: {error.strerror}. "
+                        "Set FARM_CACHE to another folder."
+                    ) from error
+                _homes[key] = home, lock
+            return _homes[key][0]
 
     def _commit(self, draft: Path, name: str) -> None:
         size = sum(path.stat().st_size for path in (draft.rglob("*") if draft.is_dir() else [draft]))
@@ -192,19 +207,24 @@ class Cache:
     def _first_arrival(self, count_own: bool) -> float:
         """When the first living user came. Dead users' folders are swept up on the way."""
         first = math.inf
-        for home in (self.root / ".farm" / "users").glob("*-*"):
-            pid = int(home.name.partition("-")[0])
-            if _user(pid) != home.name:
-                shutil.rmtree(home, ignore_errors=True)
-            elif count_own or pid != os.getpid():
+        own = {home.name for (_, pid), (home, _) in list(_homes.items()) if pid == os.getpid()}
+        for home in (self.root / ".farm" / "users").glob("*/"):
+            if count_own if home.name in own else not _sweep_if_dead(home):
                 with suppress(FileNotFoundError):
                     first = min(first, (home / "came").stat().st_mtime_ns)
         return first
 
 
-def _user(pid: int) -> str:
-    """Name a living process. The start time tells it from a later one with the same number."""
+def _lock(home: Path) -> BaseFileLock:
+    return FileLock(home.with_suffix(".lock"), thread_local=False)
+
+
+def _sweep_if_dead(home: Path) -> bool:
+    lock = _lock(home)
     try:
-        return f"{pid}-{int(psutil.Process(pid).create_time())}"
-    except psutil.Error:
-        return ""
+        with lock.acquire(blocking=False):
+            shutil.rmtree(home, ignore_errors=True)
+        Path(lock.lock_file).unlink(missing_ok=True)
+    except OSError:  # it is held, or is another account's
+        return False
+    return True

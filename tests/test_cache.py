@@ -81,7 +81,18 @@ def test_clearing_removes_only_what_farm_wrote(tmp_path):
     with process(tmp_path, "writing = cache.writing('killed'); writing.__enter__().write_text('half')"):
         pass
     assert sorted(entry.size for entry in cache.clear()) == [50, 100]
-    assert {file for file in tmp_path.rglob("*") if file.is_file() and file.name != "came"} == set(theirs)
+    left = {file for file in tmp_path.rglob("*") if file.is_file()} - set(theirs)
+    assert sorted(file.suffix or file.name for file in left) == [".lock", "came"]  # this process's own
+
+
+def test_a_run_on_another_host_keeps_its_drafts(tmp_path):
+    # No process here has the number that it goes by.
+    foreign = "import os; os.getpid = lambda: 4_999_999"
+    with process(tmp_path, foreign, "writing = cache.writing('a'); writing.__enter__().write_text('half')"):
+        Cache(tmp_path).clear()
+        assert [draft.read_text() for draft in tmp_path.rglob("*.draft")] == ["half"]
+    Cache(tmp_path).clear()
+    assert not list(tmp_path.rglob("*.draft"))
 
 
 def test_two_writers_of_one_folder_both_succeed(tmp_path):
