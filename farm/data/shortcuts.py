@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farm.data.dealing import deal
+from farm.data.groups import class_counts
 from farm.data.survey import Survey
 
 _FOLDS = 5
@@ -27,9 +28,7 @@ def measure_shortcuts(found: Survey) -> list[Shortcut]:
     from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
     classes, labels = np.unique([entry.label for entry in found.entries], return_inverse=True)
-    names, rows = np.unique(found.groups, return_inverse=True)
-    counts = np.zeros((len(names), len(classes)), np.int32)
-    np.add.at(counts, (rows, labels), 1)
+    counts, rows = class_counts(found.groups, labels, len(classes))
     folds = min(_FOLDS, np.count_nonzero(counts, axis=0).min())
     parts = deal(counts, np.ones(folds), np.random.default_rng(0)) if min(folds, len(classes)) > 1 else None
     if parts is None:

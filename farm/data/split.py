@@ -7,6 +7,7 @@ import numpy as np
 
 from farm.data.dataset import GIVEN, Dataset
 from farm.data.dealing import deal
+from farm.data.groups import class_counts
 from farm.data.listing import TEST, TRAIN, VALIDATION, counted, some
 from farm.errors import SettingError
 from farm.spec.data import SplitSpec
@@ -36,10 +37,7 @@ class _Samples:
 
     def counts(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chosen samples as a (groups, classes) table, and each one's row in it."""
-        names, rows = np.unique(self.groups[chosen], return_inverse=True)
-        table = np.zeros((len(names), len(self.classes)), np.int32)
-        np.add.at(table, (rows, self.labels[chosen]), 1)
-        return table, rows
+        return class_counts(self.groups[chosen], self.labels[chosen], len(self.classes))
 
     def place(self, fold: np.ndarray, shares: dict[int, float], seed: int) -> np.ndarray | None:
         """Deal the open samples to the parts that `shares` names, or None if one would lack a class."""
