@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,12 @@ from farm.cache import Cache, replacing
 from farm.data.contact_sheet import MOST_GROUPS, contact_sheet
 from farm.data.dataset import describe, describe_depth, grouping, samples_table
 from farm.data.listing import counted, refuse_inside, some, tally
-from farm.data.recognition import recognise
+from farm.data.recognition import recognise, surveys
 from farm.data.shortcuts import Shortcut, measure_shortcuts
 from farm.data.survey import Survey, survey
 from farm.errors import FarmError
 from farm.progress import Progress
-from farm.spec.data import SplitSpec
+from farm.spec.data import DataSpec
 from farm.spec.loading import Overrides, PathLike, bundled_specs, load_spec
 
 _SHOWN = 50  # names in one printed list; the tables have them all
@@ -62,21 +61,20 @@ def audit(
         overrides: Changes to the spec, as for a sweep.
         progress: Told about slow steps.
     """
-    given = Path(source).expanduser()
+    given, progress = Path(source).expanduser(), progress or Progress()
+    notes: list[str] = []
     if given.suffix.lower() in (".yaml", ".yml") or (not given.exists() and str(source) in bundled_specs()):
         spec = load_spec(source, data, overrides)
-        name, section, split = spec.name, spec.data, spec.split
+        section, folder = spec.data, _folder(out, spec.name, spec.data)
+        with spec.source.locating():
+            found = survey(section, spec.split, Cache.default(), progress, strict=False)
     else:
         if data is not None or overrides:
             raise FarmError(f"--data and --set change a spec, and {source} is not one. farm init writes one.")
-        spec, name, section, split = None, given.resolve().stem, recognise(given), SplitSpec()
-    folder, progress = Path(out or Path("audits") / name).expanduser(), progress or Progress()
-    if section.path:
-        refuse_inside(folder, section.path, "Pass --out with a folder elsewhere.")
-    if folder.is_file():
-        raise FarmError(f"{folder} is a file. Pass --out with a folder.")
-    with spec.source.locating() if spec else nullcontext():
-        found = survey(section, split, Cache.default(), progress, strict=False)
+        recognised = recognise(given)
+        section, folder = recognised.data, _folder(out, given.resolve().stem, recognised.data)
+        notes += recognised.notes
+        _, found = next(surveys(recognised, Cache.default(), progress, notes))
     with progress.stage("Looking for shortcuts"):
         shortcuts = measure_shortcuts(found)
     copies = sorted(found.copy_groups(), key=lambda group: (not found.is_conflict(group), -len(group)))
@@ -89,7 +87,12 @@ def audit(
         with replacing(folder / "copies.png") as draft:
             contact_sheet(found, copies).save(draft, "PNG", compress_level=3)
     sections = {
-        "Data": [f"Layout {section.layout}.", *found.listing.notes, *_contents(found, tables["classes"])],
+        "Data": [
+            f"Layout {section.layout}.",
+            *notes,
+            *found.listing.notes,
+            *_contents(found, tables["classes"]),
+        ],
         "Images": _sizes(found),
         "Skipped files": _skipped(found),
         "Copies": _copies(found, copies),
@@ -98,6 +101,15 @@ def audit(
     }
     text = "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
     return Audit(folder, tables, text)
+
+
+def _folder(out: PathLike | None, name: str, data: DataSpec) -> Path:
+    folder = Path(out or Path("audits") / name).expanduser()
+    if data.path:
+        refuse_inside(folder, data.path, "Pass --out with a folder elsewhere.")
+    if folder.is_file():
+        raise FarmError(f"{folder} is a file. Pass --out with a folder.")
+    return folder
 
 
 def _tables(found: Survey, copies: list[list[int]], shortcuts: list[Shortcut]) -> dict[str, pa.Table]:

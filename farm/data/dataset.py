@@ -16,7 +16,7 @@ from farm.data.preprocess import Preparation, prepare
 from farm.data.selection import positive_class
 from farm.data.survey import Survey, survey
 from farm.data.threads import in_threads
-from farm.errors import FarmError
+from farm.errors import FarmError, SettingError
 from farm.progress import Progress
 from farm.spec.data import DataSpec, SplitSpec
 
@@ -73,6 +73,8 @@ def load_dataset(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progr
 
 
 def dataset_of(found: Survey, data: DataSpec) -> Dataset:
+    if found.images.outliers():
+        raise SettingError(("data", "levels"), describe_depth(found)[0])
     kept = np.delete(np.arange(len(found.entries)), found.leaked())
     entries = [found.entries[number] for number in kept.tolist()]
     classes = tuple(sorted({entry.label for entry in entries}))
@@ -171,7 +173,13 @@ def findings(found: Survey) -> list[str]:
 
 
 def describe_depth(found: Survey) -> list[str]:
-    if (found.images.index["kind"] == "B").all():
+    if not len(found.images.deep):
         return []
+    if far := found.images.outliers():
+        paths = some(found.entries[number].path for number in far.images)
+        return [
+            f"Extreme values in {paths} would leave the 16-bit images few grey levels. "
+            f"Set data.levels: {list(far.levels)} to clip them, or a wider range to keep them."
+        ]
     levels = found.images.decoding
     return [f"16-bit images are all scaled alike: {levels.black} is black and {levels.white} is white."]

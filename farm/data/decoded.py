@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import SupportsInt
 
 import numpy as np
 import xxhash
@@ -16,7 +17,8 @@ from farm.data.picture import Picture, UnreadableImage
 from farm.data.threads import in_threads
 from farm.progress import Progress
 
-_VERSION = 1
+_VERSION = 2
+_CRUSHED = 8  # a scale this many times too wide leaves 32 grey levels at most
 _ROW = np.dtype(
     [
         ("offset", "i8"),
@@ -27,12 +29,20 @@ _ROW = np.dtype(
         ("inverted", "?"),
         ("low", "i4"),  # the range of values, where they have more than 8 bits
         ("high", "i4"),
+        ("usual_low", "i4"),  # the same, without the darkest and the brightest hundredth
+        ("usual_high", "i4"),
         ("width", "i4"),  # before shrinking
         ("height", "i4"),
         ("mode", "S16"),
         ("hash", "u8"),
     ]
 )
+
+
+@dataclass(frozen=True)
+class Outliers:
+    images: list[int]
+    levels: tuple[int, int]  # black and white for the others
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +52,7 @@ class Decoded:
     file: Path
     index: np.ndarray
     max_side: int
+    levels: tuple[int, int] | None = None  # black and white, in place of those that the images span
 
     def __len__(self) -> int:
         return len(self.index)
@@ -61,10 +72,33 @@ class Decoded:
 
     @cached_property
     def decoding(self) -> Decoding:
-        deep = self.index[self.index["kind"] != "B"]
-        if not len(deep):
-            return Decoding(self.max_side)
-        return Decoding.spanning(int(deep["low"].min()), int(deep["high"].max()), self.max_side)
+        deep = self.index[self.deep]
+        if self.levels or not len(deep):
+            return Decoding(self.max_side, *self.levels or ())
+        return self._spanning(deep["low"].min(), deep["high"].max())
+
+    @cached_property
+    def deep(self) -> np.ndarray:
+        """The images that have more than 8 bits."""
+        return np.flatnonzero(self.index["kind"] != "B")
+
+    def outliers(self) -> Outliers | None:
+        """The images whose extreme values, such as a hot pixel's, would leave the rest few grey levels."""
+        deep = self.index[self.deep]
+        if self.levels or not len(deep):
+            return None
+        low = np.quantile(deep["usual_low"], 0.1, method="nearest")
+        high = np.quantile(deep["usual_high"], 0.9, method="nearest")
+        usual = self._spanning(low, high)
+        scales = map(self._spanning, deep["low"], deep["high"])
+        far = np.array([own.white - own.black >= _CRUSHED * (usual.white - usual.black) for own in scales])
+        if not far.any():
+            return None
+        rest = self._spanning(deep["low"][~far].min(initial=low), deep["high"][~far].max(initial=high))
+        return Outliers(self.deep[far].tolist(), (rest.black, rest.white))
+
+    def _spanning(self, low: SupportsInt, high: SupportsInt) -> Decoding:
+        return Decoding.spanning(int(low), int(high), self.max_side)
 
     @cached_property
     def digest(self) -> str:
@@ -159,7 +193,9 @@ def _row(picture: Picture, offset: int) -> tuple[object, ...]:
         pixels.dtype.char,
         picture.inverted,
     )
-    levels = (0, 0) if pixels.dtype == np.uint8 else (pixels.min(), pixels.max())
+    levels = (
+        [0] * 4 if pixels.dtype == np.uint8 else np.quantile(pixels, [0, 1, 0.01, 0.99], method="nearest")
+    )
     hashed = xxhash.xxh3_64(repr(stored).encode())
     hashed.update(pixels.data)
     return (offset, *stored, *levels, picture.width, picture.height, picture.mode, hashed.intdigest())

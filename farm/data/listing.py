@@ -1,9 +1,10 @@
 """What a layout is asked and what it answers, before any image is opened."""
 
+import fnmatch
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +17,7 @@ Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp", ".dcm", ".dicom")
 TRAIN, VALIDATION, TEST = "train", "val", "test"
+MASKS, EXCLUDED = "masks", "images that data.exclude names"
 _PARTS = {
     **dict.fromkeys(["train", "training"], TRAIN),
     **dict.fromkeys(["val", "valid", "validation", "dev"], VALIDATION),
@@ -43,7 +45,7 @@ class Listing:
     skipped: Mapping[str, str] = field(default_factory=dict)  # path: a plural noun, such as "masks"
     notes: tuple[str, ...] = ()
     positive: str | None = None
-    patients_guessed: bool = False  # then a DICOM file's own id outranks them
+    patients_guessed: bool = False  # then DICOM files' own ids tie images together too
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,31 @@ class Request:
 
 def part_named(word: str) -> str | None:
     """The side of a split that a folder or a cell names: `Training`, `valid`, `test_set`."""
-    return _PARTS.get(word.casefold().removesuffix("set").removesuffix("data").rstrip("_- "))
+    return _PARTS.get(re.sub(r"[_\- ]*(data|images?|imgs?)?[_\- ]*(set)?$", "", word.casefold()))
+
+
+def parts_named(folders: Iterable[str]) -> dict[str, str]:
+    """The side of a split for each folder that names one.
+
+    A longer name, such as `ISIC_Test_Input`, counts only where training and another side are both named.
+    """
+    sure, likely = {}, {}
+    for name in set(folders):
+        sides = {_PARTS[word] for word in re.findall(r"[a-z]+", name.casefold()) if word in _PARTS}
+        if part := part_named(name):
+            sure[name] = part
+        elif len(sides) == 1:
+            likely[name] = sides.pop()
+    return sure | likely if {*sure.values(), *likely.values()} > {TRAIN} else sure
+
+
+def excluded(paths: Iterable[str], patterns: Sequence[str]) -> dict[str, str]:
+    """The paths in which a file or a folder fits a pattern, as `Listing.skipped` holds them."""
+    if not patterns:
+        return {}
+    tidy = [pattern.replace("\\", "/").removeprefix("./").strip("/") for pattern in patterns]
+    fits = re.compile("|".join(fnmatch.translate(f"*/{pattern}/*") for pattern in tidy), re.I).match
+    return {path: EXCLUDED for path in paths if fits(f"/{path}/")}
 
 
 def spellings(labels: Iterable[str]) -> dict[str, str]:

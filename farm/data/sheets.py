@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from farm.data.titles import is_usual_title, plain
 from farm.errors import FarmError, SettingError, unknown
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -36,15 +37,20 @@ class Sheet:
         return [cells[place] for _, cells in self.rows]
 
 
-def plain(title: str) -> str:
-    return re.sub(r"[\s_\-#]+", "", title).casefold()
+def is_table(path: str) -> bool:
+    """Surely a table: a .txt file is more often prose, and Excel marks an open workbook with a ~$ file."""
+    return path.lower().endswith(TABLE_SUFFIXES) and not re.search(r"\.txt$|(^|/)~\$[^/]*$", path, re.I)
 
 
-def read_sheet(file: Path, wanted: Sequence[str] = (), sheet: str | None = None) -> Sheet:
-    """The header is the first row that has the `wanted` titles, or else the first as wide as the rest."""
+def read_sheet(
+    file: Path, wanted: Sequence[str] = (), sheet: str | None = None, encoding: str | None = None
+) -> Sheet:
+    """The header is the first row that has the `wanted` titles, or else the one that looks most like it."""
     if sheet is not None and file.suffix.lower() not in EXCEL_SUFFIXES:
         raise SettingError(("data", "sheet"), f"has no effect, as {file.name} is not a workbook. Remove it.")
-    pages = read_pages(file)
+    if encoding is not None and file.suffix.lower() in (".parquet", *EXCEL_SUFFIXES):
+        raise SettingError(("data", "encoding"), f"has no effect, as {file.name} is not text. Remove it.")
+    pages = read_pages(file, encoding)
     if sheet is not None:
         if sheet not in pages:
             raise SettingError(("data", "sheet"), unknown("sheet", sheet, pages))
@@ -60,7 +66,7 @@ def read_sheet(file: Path, wanted: Sequence[str] = (), sheet: str | None = None)
             ("data", "table"), f"the sheets {fitting} of {file.name} all fit. Choose with data.sheet."
         )
     rows = pages[fitting[0]] if fitting else max(pages.values(), key=len, default=[])
-    start = starts[fitting[0]][0] if fitting else _first_full(rows)
+    start = starts[fitting[0]][0] if fitting else _likeliest_header(rows)
     if len(rows) < start + 2:
         raise FarmError(f"{file} has no rows under a header. The first row names the columns.")
     header = rows[start][1]
@@ -77,14 +83,20 @@ def read_sheet(file: Path, wanted: Sequence[str] = (), sheet: str | None = None)
     return Sheet(file, header, body)
 
 
-def read_lines(file: Path) -> list[str]:
+def read_lines(file: Path, encoding: str | None = None) -> list[str]:
+    """UTF-8 and UTF-16 show in the bytes. Any bytes are text in many code pages, so those must be named."""
     from charset_normalizer import from_bytes
 
+    allowed = [encoding] if encoding else ["utf_8", "utf_16"]
     with _reading(file):
-        text = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        text = from_bytes(file.read_bytes(), cp_isolation=allowed, threshold=1).best()
         if text is None:
-            raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
-    return io.StringIO(str(text), newline=None).readlines()
+            raise FarmError(
+                f"{file} is not text in {encoding or 'UTF-8 or UTF-16'}, and its bytes do not say which "
+                "alphabet they are in. Save it again as CSV UTF-8 or .xlsx. With layout: table, "
+                "data.encoding can name it instead: cp1252 for Western European, cp1251 for Cyrillic."
+            )
+        return io.StringIO(str(text), newline=None).readlines()
 
 
 @contextmanager
@@ -100,17 +112,17 @@ def _reading(file: Path) -> Iterator[None]:
         raise FarmError(f"Cannot read {file}: {reason}. Save it again as CSV (UTF-8) or .xlsx.") from error
 
 
-def read_pages(file: Path) -> dict[str, list[Row]]:
+def read_pages(file: Path, encoding: str | None = None) -> dict[str, list[Row]]:
     """The rows that are not empty, for each sheet of the file."""
     with _reading(file):
-        pages = _load(file)
+        pages = _load(file, encoding)
     numbered = {
         name: enumerate(([_text(cell) for cell in row] for row in rows), 1) for name, rows in pages.items()
     }
     return {name: [row for row in rows if any(row[1])] for name, rows in numbered.items()}
 
 
-def _load(file: Path) -> dict[str, Sequence[Sequence[object]]]:
+def _load(file: Path, encoding: str | None) -> dict[str, Sequence[Sequence[object]]]:
     if file.suffix.lower() == ".parquet":
         import pyarrow.parquet
 
@@ -126,7 +138,7 @@ def _load(file: Path) -> dict[str, Sequence[Sequence[object]]]:
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 for name in book.sheet_names
             }
-    lines = read_lines(file)
+    lines = read_lines(file, encoding)
 
     def fit(separator: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in csv.reader(lines[:_TOP], delimiter=separator) if len(row) > 1)
@@ -149,7 +161,18 @@ def _text(cell: object) -> str:
     return str(cell).replace("\ufeff", "").replace("\u200b", "").strip()
 
 
-def _first_full(rows: list[Row]) -> int:
-    filled = [sum(map(bool, cells)) for _, cells in rows[:_TOP]]
+def _likeliest_header(rows: list[Row]) -> int:
+    """The row with most of the usual titles, or else the first that is as wide as the rest."""
+    top = [cells for _, cells in rows[:_TOP]]
+    filled = [sum(map(bool, cells)) for cells in top]
     usual = max(filled, key=filled.count, default=0)
-    return next((place for place, size in enumerate(filled) if size >= max(usual - 1, 2)), 0)
+    uses = Counter(cell for cells in set(map(tuple, top)) for cell in cells)
+
+    def merit(place: int) -> tuple[int, bool]:
+        titles = sum(uses[cell] == 1 and is_usual_title(cell) for cell in top[place])
+        # pandas leaves its index, the first column, untitled.
+        return titles, filled[place] + (not top[place][0]) >= usual
+
+    return max(
+        (place for place, size in enumerate(filled) if size >= max(usual - 1, 2)), key=merit, default=0
+    )

@@ -4,15 +4,15 @@ import json
 import os
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from farm.cache import Cache, replacing
 from farm.data.dataset import GIVEN, Dataset, dataset_of
-from farm.data.listing import refuse_inside
-from farm.data.recognition import is_split_title, recognise
+from farm.data.listing import refuse_inside, some
+from farm.data.recognition import Recognised, abandoned, recognise, surveys
 from farm.data.selection import positive_class
 from farm.data.split import Folds, assign_folds
 from farm.data.survey import Survey, survey
@@ -26,7 +26,7 @@ _SPLITS: tuple[dict[str, object], ...] = (
     {"folds": 4},
     {"folds": 3},
     {"folds": 2},
-    {"folds": 2, "test": 0},
+    {"folds": 2, "test": 0.0},
 )
 
 _SEARCHES = """\
@@ -34,6 +34,7 @@ metric: auc
 searches:
   frozen:                # pretrained networks as fixed feature extractors; quick on a CPU
     model: features
+    scheduler: none      # every trial runs to the end; asha stops poor ones early in a large search
     space:               # a list is a choice, and every combination is tried; farm parts lists them
       backbone: [mobilenetv2_100.ra_in1k, resnet18.a1_in1k]
       image_size: {size}
@@ -75,14 +76,16 @@ def init(
         force: Replace that file if it exists.
         progress: Told about slow steps.
     """
-    spec = recognise(Path(data))
-    root = spec.path or Path(data)
+    recognised = recognise(Path(data))
+    root = recognised.data.path or Path(data)
     name = re.sub(r"\W+", "_", root.stem if root.is_file() else root.name).strip("_").lower() or "data"
     file = Path(out or f"{name}.yaml").expanduser()
     refuse_inside(file, root, "Pass --out with a file elsewhere, or run farm from another folder.")
     if file.is_dir() or (file.exists() and not force):
         raise FarmError(f"{file} exists. Name another file with --out{', or add --force' * file.is_file()}.")
-    spec, split, dataset, folds = _settle(spec, Cache.default(), progress or Progress())
+    layout = recognised.data.layout
+    notes = [f"Layout {layout}: {LAYOUTS[layout].help}.", *recognised.notes]
+    spec, split, dataset, folds = _settle(recognised, Cache.default(), progress or Progress(), notes)
     size = int(np.median(np.maximum(dataset.images.index["width"], dataset.images.index["height"])))
     mammograms = "      preprocess: {steps: [remove_labels, crop_breast, clahe]}\n"
     lines = [
@@ -97,37 +100,35 @@ def init(
     ]
     with replacing(file) as draft:
         draft.write_text("\n".join(lines), encoding="utf-8")
-    notes = [f"Layout {spec.layout}: {LAYOUTS[spec.layout].help}."]
-    if spec.table and spec.columns:
-        notes += [
-            f"{spec.table.name}: {spec.columns.image!r} is the image and {spec.columns.label!r} the class."
-        ]
     notes += [*dataset.notes, *folds.notes, f"Grouping: {dataset.grouping}."]
     notes += [f"The positive class is a guess: {spec.positive!r}. Check it."] if spec.positive else []
     return Starter(file, spec.layout, tuple(notes))
 
 
-def _settle(data: DataSpec, cache: Cache, progress: Progress) -> tuple[DataSpec, SplitSpec, Dataset, Folds]:
-    """The settings nearest to the defaults under which the data loads and splits."""
+def _settle(
+    recognised: Recognised, cache: Cache, progress: Progress, notes: list[str]
+) -> tuple[DataSpec, SplitSpec, Dataset, Folds]:
+    """The settings nearest to the defaults under which the data loads and splits. `notes` says why."""
+    data = recognised.data
     found = survey(data, SplitSpec(), cache, progress, strict=False)
+    if far := found.images.outliers():
+        data = data.model_copy(update={"levels": far.levels})
+        paths = some(found.entries[number].path for number in far.images)
+        notes.append(f"data.levels is a guess, which clips the extreme values in {paths}. Check it.")
     data = data.model_copy(
         update={"skip_unreadable": bool(found.unreadable), "positive": _guess(found, data)}
     )
-    sources: list[dict[str, object]] = [
-        {"by": title} for title in found.entries[0].columns if is_split_title(title)
-    ]
-    sources += [{}] + [{"given": False}] * (found.entries[0].part is not None)
-    for source in sources:
+    for source, found in surveys(replace(recognised, data=data), cache, progress, notes):
+        refusals = []
         for settings in _SPLITS:
-            split = SplitSpec.model_validate(source | settings)
+            split = source.model_copy(update=settings)
             try:
-                if not settings:
-                    found = survey(data, split, cache, progress, strict=False)
                 dataset = dataset_of(found, data)
                 return data, split, dataset, assign_folds(dataset, split)
             except FarmError as error:
-                refusal = error
-    raise refusal
+                refusals.append(error)
+        notes.append(abandoned(source, refusals[0]))
+    raise refusals[-1]
 
 
 def _guess(found: Survey, data: DataSpec) -> str | None:
@@ -159,6 +160,8 @@ def _data_lines(data: DataSpec, dataset: Dataset, folder: Path) -> list[str]:
         lines.append(f"  positive: {_quoted(dataset.positive)}   # {remark}")
     else:
         lines.append(f"  # classes: [{', '.join(map(_quoted, dataset.classes[:2]))}]   # keep only these")
+    if data.levels:
+        lines.append(f"  levels: {list(data.levels)}   # a guess; the values that become black and white")
     if data.skip_unreadable:
         lines.append("  skip_unreadable: true   # farm audit lists them")
     if "patient" not in dataset.samples.column_names:

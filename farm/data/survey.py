@@ -8,20 +8,23 @@ import numpy as np
 from farm.cache import Cache
 from farm.data.copies.search import find_copies
 from farm.data.decoded import Decoded, decode_all
-from farm.data.groups import join
+from farm.data.groups import firsts_of, join
 from farm.data.listing import (
+    MASKS,
     TEST,
     TRAIN,
     Entry,
     Listing,
     Request,
     counted,
+    excluded,
     part_named,
     refuse_inside,
     some,
     spellings,
 )
 from farm.data.selection import column_values, select
+from farm.data.sheets import is_table
 from farm.data.sources import locate
 from farm.errors import FarmError, SettingError
 from farm.progress import Progress
@@ -76,6 +79,17 @@ def list_data(data: DataSpec, cache: Cache, progress: Progress) -> Listing:
     except (ImportError, AttributeError, ValueError) as error:
         raise SettingError(("data", "layout"), f"cannot import {data.layout}: {error}.") from error
     listing = read(Request(root, data, cache, progress))
+    if unwanted := excluded((entry.path for entry in listing.entries), data.exclude):
+        entries = [entry for entry in listing.entries if entry.path not in unwanted]
+        listing = replace(listing, entries=entries, skipped={**listing.skipped, **unwanted})
+    for pattern in data.exclude:
+        if not excluded(listing.skipped, [pattern]):
+            raise SettingError(
+                ("data", "exclude"), f"{pattern!r} fits no file in {root}. Correct or remove it."
+            )
+    if tables := list(filter(is_table, listing.skipped)):
+        note = f"Passed over {some(tables, 10)}: no labels or patients are taken from there."
+        listing = replace(listing, notes=(*listing.notes, note))
     if not listing.entries:
         raise FarmError(f"Layout {data.layout} finds no labelled image in {root}.")
     return listing
@@ -104,23 +118,38 @@ def survey(data: DataSpec, split: SplitSpec, cache: Cache, progress: Progress, *
         )
     # An anonymiser may give every file one id, which tells nothing.
     named = decoded.patients if len(set(decoded.patients.values())) > 1 and data.patient != "none" else {}
-    for number, patient in named.items():
-        if entries[number].patient is None or listing.patients_guessed:
-            entries[number] = replace(entries[number], patient=patient)
+    entries = _with_dicom_ids(entries, named, guessed=listing.patients_guessed)
     readable = [number for number in range(len(entries)) if number not in decoded.problems]
     entries, images = [entries[number] for number in readable], decoded.images.take(readable)
+    if data.levels and not len(images.deep):
+        raise SettingError(("data", "levels"), "has no effect, as no image has more than 8 bits. Remove it.")
+    images = replace(images, levels=data.levels)
     if IGNORE_GROUPS in split.leaks:
         alone = np.arange(len(entries))
         return Survey(
             listing, [replace(entry, patient=None) for entry in entries], images, unreadable, alone, alone
         )
     copies = find_copies(images, cache, progress)
-    firsts: dict[str, int] = {}
-    patients = [
-        firsts.setdefault(entry.patient, i) if entry.patient else i for i, entry in enumerate(entries)
-    ]
-    groups = join(copies, np.arange(len(entries)), np.array(patients))
+    groups = join(copies, np.arange(len(entries)), firsts_of(entry.patient for entry in entries))
     return Survey(listing, entries, images, unreadable, copies, groups)
+
+
+def _with_dicom_ids(entries: list[Entry], ids: dict[int, str], *, guessed: bool) -> list[Entry]:
+    """An id fills in a missing patient. Beside one that is guessed from a folder, each ties images together.
+
+    A folder may be one visit of a patient, and an anonymiser may give each file an id of its own.
+    """
+    if not ids:
+        return entries
+    patients = [entry.patient or ids.get(number) for number, entry in enumerate(entries)]
+    if guessed:
+        numbers = np.arange(len(entries))
+        firsts = join(firsts_of(patients), numbers, firsts_of(map(ids.get, numbers.tolist()))).tolist()
+        known = defaultdict(set)
+        for number, patient in ids.items():
+            known[firsts[number]].add(patient)
+        patients = [min(known[first]) if len(known[first]) == 1 else patients[first] for first in firsts]
+    return [replace(entry, patient=patient) for entry, patient in zip(entries, patients, strict=True)]
 
 
 def _with_masks(listing: Listing) -> Listing:
@@ -129,7 +158,7 @@ def _with_masks(listing: Listing) -> Listing:
     masks = {
         path: replace(neighbour, path=path)
         for path, reason in listing.skipped.items()
-        if reason == "masks" and (neighbour := beside.get(path.rpartition("/")[0]))
+        if reason == MASKS and (neighbour := beside.get(path.rpartition("/")[0]))
     }
     if not masks:
         raise SettingError(

@@ -1,9 +1,10 @@
 """The `data` and `split` sections of a spec, and the table of layouts."""
 
+import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -24,12 +25,12 @@ LAYOUTS = {
     "folders": Layout(
         "One folder per class, perhaps under train, val and test",
         "farm.data.layouts.folders:read",
-        settings=("patient",),
+        settings=("patient", "class_folder"),
     ),
     "table": Layout(
         "Images named in a CSV, TSV, Excel or Parquet table",
         "farm.data.layouts.table:read",
-        settings=("table", "columns", "sheet"),
+        settings=("table", "columns", "sheet", "encoding"),
     ),
     "idc": Layout("IDC histopathology patches", "farm.data.layouts.idc:read"),
     "mias": Layout("mini-MIAS mammograms", "farm.data.layouts.mias:read", settings=("table", "crop")),
@@ -52,12 +53,26 @@ def _is_set(section: Section, name: str) -> bool:
     return getattr(section, name) != type(section).model_fields[name].default
 
 
+def _folder(info: ValidationInfo) -> Path:
+    """Where the spec lies."""
+    return Path((info.context or {}).get("folder", "."))
+
+
 class Columns(Section):
     """Which columns of a table hold the file, the class and the patient."""
 
     image: str = "image"
     label: str = "label"
     group: str | None = None  # by default a column with a title such as patient_id; or "none"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _patient_is_group(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "patient" not in given:
+            return given
+        if "group" in given:
+            raise misplaced("patient", "is another name for group. Keep one of them.")
+        return {"group" if role == "patient" else role: title for role, title in given.items()}
 
     @field_validator("label", mode="before")
     @classmethod
@@ -89,16 +104,55 @@ class DataSpec(Section):
     classes: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
     positive: str | None = None
     where: dict[str, tuple[str, ...]] | None = None
+    exclude: tuple[str, ...] = ()  # patterns such as *_tumor.png
     subsample: Subsample | None = None
     skip_unreadable: bool = False
     max_side: Annotated[int, Field(ge=32)] = 1024
-    patient: str | None = None  # a pattern that finds the patient in a path, or "none"
+    levels: tuple[int, int] | None = None  # the values of 16-bit images that become black and white
+    patient: str | None = None  # a pattern that finds the patient in a path, "dicom" or "none"
+    class_folder: Literal["outer", "inner"] | None = None
     table: Path | None = None
     columns: Columns | None = None
     sheet: str | None = None
+    encoding: str | None = None
     crop: bool = False
     count: Annotated[int, Field(ge=6, le=100_000)] = 300
     seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str | Path):
+            return {"path": (_folder(info) / Path(given).expanduser()).resolve()}
+        return {"layout": "table"} | given if isinstance(given, dict) and given.get("table") else given
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _truth_is_a_name(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, bool) else given
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _one_pattern(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int) else given
+
+    @field_validator("levels", mode="before")
+    @classmethod
+    def _black_then_white(cls, given: Any) -> Any:
+        match given:
+            case None:
+                return None
+            case [int(black), int(white)] if black < white:
+                return given
+        raise ValueError(f"give the value for black and a higher one for white, as [0, 4095], not {given!r}.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}. Write one such as cp1252 or cp1251.") from None
 
     @field_validator("layout")
     @classmethod
@@ -127,9 +181,9 @@ class DataSpec(Section):
     @field_validator("patient")
     @classmethod
     def _pattern(cls, pattern: str | None) -> str | None:
-        rule = r"a regular expression with one pair of brackets, such as '(P\d+)_', or none"
+        rule = r"a regular expression with one pair of brackets, such as '(P\d+)_', or dicom or none"
         try:
-            if pattern is None or pattern == "none" or re.compile(pattern).groups == 1:
+            if pattern is None or pattern in ("dicom", "none") or re.compile(pattern).groups == 1:
                 return pattern
         except re.error as error:
             raise ValueError(f"{error}. Write {rule}.") from None
@@ -146,7 +200,7 @@ class DataSpec(Section):
         """A table that is not beside the spec stays relative, and is looked for in the data."""
         if table is None:
             return None
-        beside = Path((info.context or {}).get("folder", ".")) / table.expanduser()
+        beside = _folder(info) / table.expanduser()
         return beside.resolve() if beside.exists() else table
 
     @model_validator(mode="after")
@@ -201,6 +255,11 @@ class SplitSpec(Section):
     given: bool = True  # honour the train, val and test sets that the data comes with
     leaks: tuple[str, ...] = ()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _validation_is_one_fold(cls, given: Any) -> Any:
+        return {"folds": 1} | given if isinstance(given, dict) and given.get("validation") else given
+
     @field_validator("leaks", mode="before")
     @classmethod
     def _known_leaks(cls, given: Any) -> tuple[str, ...]:
@@ -222,7 +281,7 @@ class SplitSpec(Section):
     def _all_have_effect(self) -> Self:
         if self.validation is not None and self.folds != 1:
             raise misplaced(
-                "validation", f"has no effect with {self.folds} folds. Add folds: 1, or remove it."
+                "validation", f"has no effect with {self.folds} folds. Set folds: 1, or remove it."
             )
         if self.folds == 1 and self.test + self.validation_share >= 1:
             raise misplaced("test", "test and validation leave nothing to train on. Lower one of them.")

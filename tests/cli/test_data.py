@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -124,3 +125,91 @@ def test_the_cache_is_shown_and_cleared(monkeypatch):
     assert "holds 2.0 kB" in farm("cache")
     assert "Removed 2.0 kB" in farm("cache", "--clear")
     assert not Path("cache/pixels/a.npy").exists()
+
+
+def study(header, row, *, rows=24, encoding="utf-8"):
+    """24 images in class folders, and a table. `row` may use an image's n, label, patient and side."""
+    labels = ("benign", "malignant")
+    write_images(Path("data"), [f"{labels[n % 2]}/i{n}.png" for n in range(24)])
+    lines = [
+        row.format(n=n, label=labels[n % 2], patient=f"P{n % 14}", side="train" if n < 20 else "test")
+        for n in reversed(range(rows))
+    ]
+    Path("data/l.csv").write_text("\n".join([header, *lines]), encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "rows"),
+    [
+        ("file,label,patient", "C:\\scans\\i{n}.png,{label},{patient}", 24),
+        ("file,label,patient", "i{n}.png,{label},{patient}", 300),
+        ("Exported,2024-01-01,\nfile,label,patient", "i{n}.png,{label},{patient}", 24),
+        ("Exported,by,Ann\nfile,label,patient", "i{n}.png,{label},{patient}", 24),
+        (",file,label,Patient Name", "{n},i{n}.png,{label},{patient}", 24),
+    ],
+)
+def test_init_finds_the_patients_in_an_awkward_table(header, row, rows):
+    study(header, row, rows=rows)
+    assert "24 images of 14 patients" in farm("init", "data")
+    assert len(set(follow("data.yaml")[0].samples["group"].to_pylist())) == 14
+
+
+def test_a_table_that_is_passed_over_is_named():
+    study("patient,age", "{patient},{n}")
+    for command in ("init", "audit"):
+        assert "Passed over l.csv" in farm(command, "data")
+
+
+def test_a_table_that_cannot_be_read_is_not_passed_over():
+    study("file,label,patient", "i{n}.png,{label},é{patient}", encoding="cp1252")
+    with pytest.raises(FarmError, match=r"l\.csv is not text in UTF-8"):
+        farm("init", "data")
+
+
+def test_a_whole_title_wins_and_the_runner_up_is_named():
+    study("file,BI-RADS class,pathology", "i{n}.png,{patient},{label}")
+    assert "a guess: it could also be 'BI-RADS class'" in farm("init", "data")
+    assert follow("data.yaml")[0].classes == ("benign", "malignant")
+
+
+def test_audit_finds_leaks_across_a_split_column():
+    study("file,label,patient,split", "i{n}.png,{label},{patient},{side}")
+    assert "4 patients: P6, P7, P8, P9" in farm("audit", "data")
+
+
+@pytest.mark.parametrize(
+    ("side", "reason"), [("", "is empty for benign/i0.png"), ("val", "no image of class")]
+)
+def test_init_says_why_it_gives_up_a_split_and_its_spec_runs(side, reason):
+    study("file,label,split", "i{n}.png,{label},{side}")
+    table = Path("data/l.csv")
+    table.write_text(table.read_text().removesuffix("train") + side)
+    assert re.search(f"column 'split' is not used: .*{reason}", farm("init", "data"))
+    assert follow("data.yaml")[1].count == 5
+
+
+def test_the_first_search_prunes_nothing():
+    farm("init", str(write_classes(Path("data"), benign=6, malignant=6)))
+    assert load_spec("data.yaml").searches[0].asha is None
+
+
+def test_an_archive_among_class_folders_is_not_medmnist():
+    np.savez(write_classes(Path("data"), benign=6, malignant=6) / "features.npz", a=[1])
+    assert "Layout folders" in farm("init", "data")
+
+
+def test_init_sets_the_levels_that_a_hot_pixel_would_spoil():
+    for n in range(12):
+        pixels = texture(n).astype(np.uint16) * 16
+        pixels[0, 0] = 0 if n else 65535
+        save(Path(f"data/{n % 2}/{n}.png"), pixels)
+    assert "extreme values in 0/0.png" in farm("init", "data")
+    assert follow("data.yaml")[0].decoding.white == 4095
+
+
+@pytest.mark.parametrize("command", ["init", "audit"])
+def test_an_output_under_a_file_is_refused(command):
+    write_classes(Path("data"), benign=6, malignant=6)
+    Path("file").touch()
+    with pytest.raises(FarmError, match="file is not a folder"):
+        farm(command, "data", "--out", "file/in/here")

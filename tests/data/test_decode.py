@@ -12,6 +12,7 @@ from farm.cache import Cache
 from farm.data.decode import Decoding, decode
 from farm.data.picture import UnreadableImage
 from farm.data.preprocess import Preparation
+from farm.errors import FarmError
 from tests.data.samples import column, load, save, save_dicom, texture
 
 GREY = texture(0)
@@ -187,3 +188,28 @@ def test_every_sample_of_pydicom_is_read_or_refused():
             assert "\n" not in str(reason)
     assert len(shapes) >= 40
     assert {shape[2:] for shape in shapes} == {(), (3,)}
+
+
+def test_a_folder_ties_dicom_files_whose_ids_differ(tmp_path):
+    for n in range(12):
+        save_dicom(tmp_path / f"{n // 2 % 2}/P{n // 2}/{n}.dcm", texture(n), PatientID=f"ANON{n}")
+    assert all(group == path.split("/")[1] for path, group in column(load(tmp_path), "group").items())
+    assert len(set(column(load(tmp_path, patient="dicom"), "group").values())) == 12
+
+
+@pytest.mark.parametrize("hot", [1, 4])
+def test_hot_pixels_do_not_flatten_twelve_bit_images(tmp_path, hot):
+    for n in range(4):
+        pixels = texture(n).astype(np.uint16) * 16
+        pixels[0, 0] = 65535 if n < hot else 0
+        save(tmp_path / f"{n % 2}/{n}.png", pixels)
+    with pytest.raises(FarmError, match=r"in 0/0\.png.*data\.levels: \[0, 4095\]"):
+        load(tmp_path)
+    np.testing.assert_allclose(load(tmp_path, levels=[0, 4095]).images[0][1:], texture(0)[1:], atol=1)
+
+
+def test_levels_are_refused_for_eight_bit_images(tmp_path):
+    for n in range(2):
+        save(tmp_path / f"{n}/a.png", texture(n))
+    with pytest.raises(FarmError, match="levels: has no effect"):
+        load(tmp_path, levels=[0, 4095])

@@ -35,7 +35,7 @@ CBIS_HEADER = (
 def test_idc_patches_that_lie_in_both_places_count_once(tmp_path):
     for place in (tmp_path, tmp_path / "IDC_regular_ps50_idx5"):
         write_images(place, IDC)
-    dataset = load(tmp_path, layout=recognise(tmp_path).layout)
+    dataset = load(tmp_path, layout=recognise(tmp_path).data.layout)
     assert Counter(column(dataset, "group").values()) == {"8863": 3, "10253": 3}
     assert (dataset.classes, dataset.positive) == (("0", "1"), "1")
     with pytest.raises(FarmError, match="Set layout: idc"):
@@ -45,7 +45,7 @@ def test_idc_patches_that_lie_in_both_places_count_once(tmp_path):
 def test_breakhis_slides_of_one_case_are_one_patient(tmp_path):
     names = ["B_A-14-22549AB-40-001", "B_A-14-22549CD-100-001", "M_DC-14-2523-40-010"]
     write_images(tmp_path, [f"breast/{n}/SOB_{name}.png" for n, name in enumerate(names)])
-    dataset = load(tmp_path, layout=recognise(tmp_path).layout)
+    dataset = load(tmp_path, layout=recognise(tmp_path).data.layout)
     assert dataset.samples["group"].to_pylist() == ["14-22549", "14-22549", "14-2523"]
     assert load(tmp_path, layout="breakhis", where={"magnification": 40}).samples["subtype"].to_pylist() == [
         "A",
@@ -65,7 +65,7 @@ def write_medmnist(file, shape=(28, 28), labels=1):
 
 def test_breastmnist_keeps_its_split_and_calls_0_malignant(tmp_path):
     arrays = write_medmnist(tmp_path / "breastmnist_28.npz")
-    dataset = load(tmp_path, layout=recognise(tmp_path).layout)
+    dataset = load(tmp_path, layout=recognise(tmp_path).data.layout)
     assert dataset.positive == dataset.samples["label"][0].as_py() == "malignant"
     assert np.array_equal(dataset.images[0], arrays["test_images"][0])
     assert assign_folds(dataset, SplitSpec()).fold.tolist() == [SEALED] * 4 + [-1] * 4 + [0] * 4
@@ -89,7 +89,7 @@ def write_mias(root, count, side):
 def test_mias_films_take_their_worst_finding_and_pair_up(tmp_path, name, separator):
     write_mias(tmp_path, 6, 64)
     (tmp_path / name).write_text(MIAS.replace(" ", separator)[0 if separator == " " else 7 :])
-    samples = load(tmp_path, layout=recognise(tmp_path).layout).samples
+    samples = load(tmp_path, layout=recognise(tmp_path).data.layout).samples
     assert [label[0] for label in samples["label"].to_pylist()] == list("bnmmnb")
     assert [group[-1] for group in samples["group"].to_pylist()] == list("112233")
 
@@ -144,7 +144,9 @@ def test_cbis_ddsm_gives_full_images_or_crops(tmp_path, form):
     }.items():
         (tmp_path / f"{name}_set.csv").write_text(CBIS_HEADER + "".join(row(*values) for values in rows))
     write_cbis(tmp_path, form)
-    full, crops = (load(tmp_path, layout=recognise(tmp_path).layout, crop=crop) for crop in (False, True))
+    full, crops = (
+        load(tmp_path, layout=recognise(tmp_path).data.layout, crop=crop) for crop in (False, True)
+    )
     assert [
         tuple(row.values()) for row in full.samples.select(["group", "label", "given_split"]).to_pylist()
     ] == [

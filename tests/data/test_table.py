@@ -20,7 +20,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "Windows": CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "title": "Breast study, 2021, second visit\n\n" + CLEAN.replace(",", ";"),
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -155,3 +155,34 @@ def test_columns_do_not_replace_farms_own(root):
     dataset = read(root, CLEAN.replace("age", "Fold").replace("site", "path"), columns={"group": "none"})
     assert dataset.samples.column_names[4:] == ["table_patient", "table_Fold", "table_path"]
     assert dataset.grouping == "copies grouped; patients unknown"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "site"), [("cp1251", "Омск"), ("windows-1252", "Genève"), ("latin-1", "Genève")]
+)
+def test_a_code_page_is_named_and_never_guessed(root, encoding, site):
+    content = f"file;diagnosis;site\r\n001;benign;{site}\r\n002;malignant;{site}\r\n".encode(encoding)
+    with pytest.raises(FarmError, match=r"not text in UTF-8.*data\.encoding"):
+        read(root, content)
+    assert read(root, content, encoding=encoding).samples["site"].to_pylist() == [site] * 2
+
+
+def test_a_missing_file_is_not_replaced_by_its_namesake_in_another_folder(root):
+    write_images(root, ["more/9.png"])
+    with pytest.raises(FarmError, match=r"scans/9\.png: the file is missing"):
+        read(root, CLEAN + "C:\\study\\scans\\9.png,benign,1")
+
+
+def test_train_and_test_folders_are_honoured_under_a_table(tmp_path):
+    sides = {"train_images/a.png": "train", "extra/b.png": "train", "test_images/c.png": "test"}
+    dataset = read(write_images(tmp_path, sides), "file,diagnosis\na,0\nb,1\nc,0")
+    assert column(dataset, "given_split") == sides
+    assert "count as train: those in extra" in dataset.notes[0]
+
+
+def test_a_column_about_patients_is_not_left_unused_in_silence(root):
+    assert "grouping: 'patient hash'" in read(root, CLEAN.replace("patient", "patient hash")).notes[0]
+
+
+def test_rows_of_excluded_files_are_skipped(root):
+    assert list(column(read(root, CLEAN, exclude="00[12].*"), "label")) == ["scans/003.png", "scans/é4.png"]

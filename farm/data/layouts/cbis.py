@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from farm.data.decode import read_picture, read_size
+from farm.data.decode import read_size
 from farm.data.listing import TEST, TRAIN, Entry, Listing, Request, find_images
+from farm.data.masks import shades
 from farm.data.picture import UnreadableImage
 from farm.data.sheets import read_sheet
 from farm.data.threads import in_threads
@@ -102,11 +103,5 @@ def _crop(root: Path, row: Row, folders: dict[str, list[str]]) -> str | None:
 
 def _is_mask(path: Path) -> bool:
     """Nearly all black or white. JPEG leaves a fringe of other levels."""
-    try:
-        pixels = read_picture(path, 1024).pixels
-    except UnreadableImage:
-        return False
-    top = max(int(pixels.max()), 1)
-    return bool(
-        np.mean(pixels < 0.1 * top) > 0.3 and np.mean((pixels > 0.1 * top) & (pixels < 0.9 * top)) < 0.05
-    )
+    black, white = shades(path) or (0, 0)
+    return black > 0.3 and black + white > 0.95

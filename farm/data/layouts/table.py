@@ -6,12 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from farm.data.layouts.lookup import FileLookup
-from farm.data.listing import Entry, Listing, Request, counted, find_images, some, spellings
-from farm.data.sheets import Sheet, plain, read_sheet
+from farm.data.listing import (
+    TRAIN,
+    Entry,
+    Listing,
+    Request,
+    counted,
+    find_images,
+    parts_named,
+    some,
+    spellings,
+)
+from farm.data.sheets import Sheet, read_sheet
+from farm.data.titles import is_about_patients, patient_column
 from farm.errors import FarmError, SettingError, unknown
 from farm.spec.data import Columns
 
-_PATIENT = re.compile(r"(patient|subject|participant|case)(id|no\.?|nr\.?|number|code)?|pid|mrn")
 _NO_VALUE = {
     "",
     "na",
@@ -32,13 +42,18 @@ _SEVERAL = re.compile(r"\s*[|;,+]\s*")
 
 def read(request: Request) -> Listing:
     data, columns = request.data, request.data.columns or Columns()
-    sheet = read_sheet(table_file(request), (columns.image, columns.label), data.sheet)
+    sheet = read_sheet(table_file(request), (columns.image, columns.label), data.sheet, data.encoding)
     image, label = _place(sheet, "image", columns.image), _place(sheet, "label", columns.label)
     notes = []
     if columns.group is not None:
         group = None if columns.group == "none" else _place(sheet, "group", columns.group)
-    elif (group := patient_column(sheet)) is not None:
+    elif (group := patient_column(sheet.header)) is not None:
         notes.append(f"Column {sheet.header[group]!r} is taken as the patient; columns.group changes it.")
+    unused = [title for place, title in enumerate(sheet.header) if place not in (image, label, group)]
+    if columns.group != "none" and (personal := list(map(repr, filter(is_about_patients, unused)))):
+        notes.append(
+            f"Not used for grouping: {some(personal, 10)}. If one identifies patients, set columns.group."
+        )
     images, skipped = find_images(request.root)
     lookup = FileLookup(images)
     sheet, remarks = _without_remarks(sheet, image, lookup)
@@ -69,6 +84,7 @@ def read(request: Request) -> Listing:
     skipped |= {path: "images without a label" for path, (_, entry) in entries.items() if not entry.label}
     skipped.pop(Path(os.path.relpath(sheet.file, request.root)).as_posix(), None)
     labelled = [entries[path][1] for path in sorted(entries) if entries[path][1].label]
+    notes += _with_parts(labelled)
     return Listing(request.root, labelled, skipped, tuple(notes))
 
 
@@ -81,10 +97,17 @@ def table_file(request: Request) -> Path:
     return file
 
 
-def patient_column(sheet: Sheet) -> int | None:
-    """The column whose title says that it identifies patients. A title with `patient` in it wins."""
-    places = [place for place, title in enumerate(sheet.header) if _PATIENT.fullmatch(plain(title))]
-    return min(places, key=lambda place: "patient" not in plain(sheet.header[place]), default=None)
+def _with_parts(entries: list[Entry]) -> list[str]:
+    """Fill in the sides of a split that the images' folders give, and return a note."""
+    folders = [entry.path.rpartition("/")[0] for entry in entries]
+    named = parts_named(name for folder in set(folders) for name in folder.split("/"))
+    parts = {folder: next(filter(None, map(named.get, folder.split("/"))), None) for folder in set(folders)}
+    if not set(parts.values()) - {None} > {TRAIN}:
+        return []
+    for entry, folder in zip(entries, folders, strict=True):
+        entry.part = parts[folder] or TRAIN
+    stray = sorted(folder or "." for folder, part in parts.items() if part is None)
+    return [f"Images outside train, val and test count as train: those in {some(stray)}."] if stray else []
 
 
 def _place(sheet: Sheet, role: str, title: str) -> int:
