@@ -1,17 +1,15 @@
 """From a decoded image to the square that a network sees."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from farm.cache import digest, file_digest
+from farm.cache import digest
 from farm.errors import FarmError
-from farm.spec.parts import Value, find_part, is_import_path
+from farm.spec.parts import Value, find_part, is_import_path, source_digest
 from farm.spec.preprocessing import STEPS
 
 _VERSION = 1
@@ -43,7 +41,7 @@ class Preparation:
     def digest(self) -> str:
         """Covers the code of a user's own steps too, so that editing one takes effect."""
         steps = [
-            (name, function.keywords, _source_digest(function.func) if is_import_path(name) else None)
+            (name, function.keywords, source_digest(name) if is_import_path(name) else None)
             for (name, _), function in zip(self.steps, self.functions, strict=True)
         ]
         return digest(_VERSION, self.size, steps)
@@ -101,8 +99,3 @@ def _resize(image: np.ndarray, size: int) -> np.ndarray:
         if min(height, width) >= size
         else cv2.resize(image, (size, size), interpolation=cv2.INTER_LINEAR)
     )
-
-
-def _source_digest(function: Callable[..., object]) -> str | None:
-    file = getattr(inspect.getmodule(function), "__file__", None)
-    return file_digest(Path(file)) if file else None

@@ -7,6 +7,7 @@ from pathlib import Path
 from farm.analysis.publish import publish
 from farm.cache import Cache
 from farm.data.dataset import Dataset, load_dataset
+from farm.data.listing import refuse_inside
 from farm.errors import FarmError, SettingError
 from farm.search.backbones import Backbones
 from farm.search.candidates import Resolver
@@ -61,8 +62,8 @@ def _prepare(spec: Spec, out: Path, cache: Cache, progress: SweepProgress) -> tu
     """All that can refuse a sweep before its folder is touched."""
     with progress.stage("Checking backbones"):
         backbones = checked_backbones(spec, cache)
-    if spec.data.path and out.resolve().is_relative_to(spec.data.path):
-        raise FarmError(f"{out} lies inside the data, where farm never writes. Choose another --out.")
+    if spec.data.path:
+        refuse_inside(out, spec.data.path, "Choose another --out.")
     dataset = load_dataset(spec.data, spec.split, cache, progress)
     for note in dataset.notes:
         progress.note(note)

@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from farm.data.dealing import deal
+from farm.data.groups import class_counts
 from farm.errors import FarmError
 from farm.spec.leaks import STOP_ON_SCORED
 from farm.training.task import Task
@@ -20,9 +21,7 @@ def stopping_split(task: Task, fold: int, seed: int) -> tuple[np.ndarray, np.nda
     train, held = task.split(fold)
     if STOP_ON_SCORED in task.leaks and len(held):
         return train, held
-    groups, group_of = np.unique(task.groups[train], return_inverse=True)
-    sizes = np.zeros((len(groups), len(task.classes)), np.int32)
-    np.add.at(sizes, (group_of, task.labels[train]), 1)
+    sizes, group_of = class_counts(task.groups[train], task.labels[train], len(task.classes))
     sides = deal(sizes, np.array([1 - WATCHED_SHARE, WATCHED_SHARE]), np.random.default_rng(seed))
     if sides is None:
         raise FarmError("a class has too few groups in the training part to spare one for early stopping.")

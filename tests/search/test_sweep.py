@@ -154,7 +154,7 @@ def test_a_run_of_other_data_or_another_split_is_refused_and_left_whole(project)
     (project / "images/a/0.png").unlink()
     with pytest.raises(FarmError, match="other data: 0 images are new and 1 are gone"):
         farm.sweep(project / "spec.yaml", out=project / "runs/all")
-    with pytest.raises(FarmError, match="inside the data"):
+    with pytest.raises(FarmError, match="inside the data folder"):
         farm.sweep(project / "spec.yaml", out=project / "images/run")
     assert contents() == before
 
