@@ -9,18 +9,28 @@ if TYPE_CHECKING:
     from farm.api import plan, sweep, test
     from farm.data.audit import audit
     from farm.data.starter import init
+    from farm.inference.evaluation import evaluate
+    from farm.inference.explanation import explain
+    from farm.inference.exporting import export
+    from farm.inference.model import Model, load_model, predict
     from farm.reporting.api import report
     from farm.run import Run, compare, leaderboard, load_run, query
 
 __all__ = [
     "FarmError",
+    "Model",
     "Run",
     "audit",
     "compare",
+    "evaluate",
+    "explain",
+    "export",
     "init",
     "leaderboard",
+    "load_model",
     "load_run",
     "plan",
+    "predict",
     "query",
     "report",
     "sweep",
@@ -32,6 +42,10 @@ _HOMES = {
     "farm.api": ("plan", "sweep", "test"),
     "farm.data.audit": ("audit",),
     "farm.data.starter": ("init",),
+    "farm.inference.evaluation": ("evaluate",),
+    "farm.inference.explanation": ("explain",),
+    "farm.inference.exporting": ("export",),
+    "farm.inference.model": ("Model", "load_model", "predict"),
     "farm.reporting.api": ("report",),
     "farm.run": ("Run", "compare", "leaderboard", "load_run", "query"),
 }

@@ -9,12 +9,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 from ruamel.yaml import YAML
 
 import farm
 from farm.cli.formats import Format
 from farm.cli.parts import parts
+from farm.data.layouts.phantoms import phantom
 from farm.spec.loading import bundled_specs
 from tests.making import draw_images, run_farm
 
@@ -64,25 +67,36 @@ def test_a_yaml_example_is_valid_over_the_quickstart(code, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    """What the examples assume: a finished quickstart, and a folder of images."""
+def quickstart(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    draw_images(folder / "images")
     result = run_farm("sweep", "quickstart", cwd=folder)
     assert result.returncode == 0, result.stderr
-    return folder
+    return folder / "runs"
+
+
+def lay_out_data(folder):
+    """What the examples assume: labelled images, another site's under other names, and new ones."""
+    draw_images(folder / "images")
+    for label, name in (("benign", "B"), ("malignant", "M")):
+        for place in (folder / "other_site" / name, folder / "new"):
+            place.mkdir(parents=True, exist_ok=True)
+            for number in range(6):
+                image, _ = phantom(label, np.random.default_rng([number, len(place.name), ord(name)]))
+                Image.fromarray(image).save(place / f"{name}{number}.png")
 
 
 @pytest.mark.download
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name
 )
-def test_a_pages_commands_run(page, workspace, tmp_path):
-    folder = shutil.copytree(workspace, tmp_path / "work")
+def test_a_pages_commands_run(page, request, tmp_path):
+    lay_out_data(tmp_path)
+    if "quickstart" in page.read_text():
+        shutil.copytree(request.getfixturevalue("quickstart"), tmp_path / "runs")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, code in blocks(page, "sh", "python"):
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, f"{code}\n{result.stderr}"
 
 

@@ -36,6 +36,8 @@ class Support:
         elif name in ("sensitivity", "specificity") and truth.positive is not None:
             own = sizes[truth.positive]
             sizes = (own if name == "sensitivity" else sizes.sum(0) - own)[None]
+        else:
+            sizes = sizes[truth.present]
         kish = sizes.sum(1) ** 2 / np.maximum((sizes**2).sum(1), 1)
         return cls(float(kish.min()), int(np.count_nonzero(sizes, axis=1).min()))
 

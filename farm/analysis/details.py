@@ -70,9 +70,12 @@ def confusion(folder: RunFolder, trial_id: str) -> np.ndarray:
 
 def confusion_table(folder: RunFolder, trial_id: str) -> pa.Table:
     """`confusion`, with the classes' names."""
-    classes = folder.facts["classes"]
+    return named_confusion(confusion(folder, trial_id), folder.facts["classes"])
+
+
+def named_confusion(counts: np.ndarray, classes: Sequence[str]) -> pa.Table:
     corner = "true class" + "_" * ("true class" in classes)
-    return pa.table([classes, *confusion(folder, trial_id).T], [corner, *classes])
+    return pa.table([list(classes), *counts.T], [corner, *classes])
 
 
 def scores(folder: RunFolder, trial_id: str) -> pa.Table:
@@ -116,11 +119,19 @@ def _column(folder: RunFolder, name: str) -> dict[str, str]:
 def per_class(folder: RunFolder, trial_id: str) -> pa.Table:
     """`class`, `images`, and each of `PER_CLASS` for that class against the rest, with intervals."""
     evidence = Evidence.of(folder)
-    probabilities, rows = evidence.read([trial_id])[0], []
-    for index, name in enumerate(folder.facts["classes"]):
-        truth = replace(evidence.truth, positive=index)
-        found = estimates(truth, probabilities, evidence.settings, PER_CLASS)
-        rows.append({"class": name, "images": int(truth.sizes[index].sum()), **flat(*found, PER_CLASS)})
+    return class_table(
+        evidence.truth, evidence.read([trial_id])[0], evidence.settings, folder.facts["classes"]
+    )
+
+
+def class_table(
+    truth: Truth, probabilities: np.ndarray, settings: StatisticsSpec, classes: Sequence[str]
+) -> pa.Table:
+    rows = []
+    for index in truth.present:
+        found = estimates(replace(truth, positive=index), probabilities, settings, PER_CLASS)
+        images = int(truth.sizes[index].sum())
+        rows.append({"class": classes[index], "images": images, **flat(*found, PER_CLASS)})
     return pa.Table.from_pylist(rows)
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from farm.analysis.bootstrap import resample
 from farm.analysis.metrics import REPORTED, Scores, measure
-from farm.analysis.truth import Truth, numbered
+from farm.analysis.truth import Truth, numbered, numbered_patients
 from farm.errors import FarmError, SettingError
 from farm.spec.ensembles import StatisticsSpec
 from farm.spec.metrics import PATIENT
@@ -42,8 +42,7 @@ class Evidence:
         groups = numbered(numbered(samples["group"].to_pylist()) * (fold.max() + 1) + fold)
         patients = None
         if "patient" in samples.column_names:
-            names = samples["patient"].to_pylist()
-            patients = numbered([name or f"\n{row}" for row, name in enumerate(names)])
+            patients = numbered_patients(samples["patient"].to_pylist())
         truth = Truth(labels, len(classes), classes.get(facts["positive"]), groups, patients)
         return cls(folder, samples, truth, fold, StatisticsSpec(**facts.get("statistics") or {}))
 

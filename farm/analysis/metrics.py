@@ -94,7 +94,7 @@ def _of_labels(
     }
     return {
         "accuracy": hits / total,
-        "balanced_accuracy": recall.mean(1),
+        "balanced_accuracy": recall[:, truth.present].mean(1),
         "mcc": (hits * total - (called * actual).sum(1)) / np.maximum(spread, 1),
         **{name: value[:, judged].mean(1) for name, value in per_class.items()},
     }
@@ -165,7 +165,7 @@ def _of_patients(
         shares = truth.patient_means(right[:, :, None])[:, :, 0]
         values[_RECOGNITION] = _summed(shares, diagnoses, weights) / patients.sum(0)
     # Where every patient has the disease, always saying so would score 1.
-    defined = (patients > 0).all(0)
+    defined = (patients[truth.present] > 0).all(0)
     plain = [name.removeprefix(PATIENT) for name in names if name.startswith(PATIENT) and name not in values]
     if plain and defined.any():
         for name, value in measure(plain, diagnoses, truth.patient_means(probabilities), weights).items():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -49,7 +50,13 @@ def _looks(folder: RunFolder) -> list[tuple[int, str]]:
     return sorted(set(zip(looks["look"], looks["trial_id"], strict=True)))
 
 
-def _score(folder: RunFolder, look: int, trial_id: str) -> tuple[dict[str, float], dict[str, list[float]]]:
+def answers(folder: RunFolder, look: int, trial_id: str) -> tuple[Evidence, np.ndarray]:
+    """The sealed images, and the probabilities that a look stored for them."""
     evidence = Evidence.of(folder, sealed=True)
     rows = folder.table("test_predictions").filter(pc.field("look") == look)
-    return estimates(evidence.truth, evidence.arrange([rows], [trial_id])[0], evidence.settings)
+    return evidence, evidence.arrange([rows], [trial_id])[0]
+
+
+def _score(folder: RunFolder, look: int, trial_id: str) -> tuple[dict[str, float], dict[str, list[float]]]:
+    evidence, probabilities = answers(folder, look, trial_id)
+    return estimates(evidence.truth, probabilities, evidence.settings)

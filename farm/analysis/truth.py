@@ -1,5 +1,6 @@
 """What predictions are scored against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,11 +16,16 @@ class Truth:
     positive: int | None
     groups: np.ndarray
     patients: np.ndarray | None = None
+    absent: tuple[int, ...] = ()  # classes that the model knows and this data set does not have
+
+    @property
+    def present(self) -> list[int]:
+        return [label for label in range(self.classes) if label not in self.absent]
 
     @property
     def judged(self) -> list[int]:
         """The classes whose values are averaged."""
-        return list(range(self.classes)) if self.positive is None else [self.positive]
+        return self.present if self.positive is None else [self.positive]
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -49,7 +55,7 @@ class Truth:
         labels = counts.argmax(0)
         if self.positive is not None:
             labels[counts[self.positive] > 0] = self.positive
-        return Truth(labels, self.classes, self.positive, self.groups[order[starts]])
+        return Truth(labels, self.classes, self.positive, self.groups[order[starts]], absent=self.absent)
 
     def patient_means(self, values: np.ndarray) -> np.ndarray:
         """From (models, images, columns) to (models, patients, columns), in the order of `diagnoses`."""
@@ -66,6 +72,11 @@ class Truth:
 
 def numbered(values: np.ndarray | list[str]) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
+
+
+def numbered_patients(names: Sequence[str | None]) -> np.ndarray:
+    """An image whose patient is unknown counts as a patient of its own."""
+    return numbered([name or f"\n{row}" for row, name in enumerate(names)])
 
 
 def tally(

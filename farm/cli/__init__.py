@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from farm.cli import compare, data, parts, report, results, sweep, test
+from farm.cli import compare, data, models, parts, report, results, sweep, test
 from farm.errors import FarmError
 
 app = typer.Typer(
@@ -27,6 +27,10 @@ for command in (
     compare.compare,
     test.test,
     report.report,
+    models.export,
+    models.predict,
+    models.evaluate,
+    models.explain,
     parts.parts,
     data.cache,
 ):

@@ -14,13 +14,13 @@ from farm.cache import Cache, replacing
 from farm.data.contact_sheet import MOST_GROUPS, contact_sheet
 from farm.data.dataset import describe, describe_depth, grouping, samples_table
 from farm.data.listing import counted, refuse_inside, some, tally
-from farm.data.recognition import recognise, surveys
+from farm.data.recognition import is_spec, recognise, surveys
 from farm.data.shortcuts import Shortcut, measure_shortcuts
 from farm.data.survey import Survey, survey
 from farm.errors import FarmError
 from farm.progress import Progress
 from farm.spec.data import DataSpec
-from farm.spec.loading import Overrides, PathLike, bundled_specs, load_spec
+from farm.spec.loading import Overrides, PathLike, load_spec
 
 _SHOWN = 50  # names in one printed list; the tables have them all
 _SUSPECT_AUC = 0.65
@@ -63,7 +63,7 @@ def audit(
     """
     given, progress = Path(source).expanduser(), progress or Progress()
     notes: list[str] = []
-    if given.suffix.lower() in (".yaml", ".yml") or (not given.exists() and str(source) in bundled_specs()):
+    if is_spec(source):
         spec = load_spec(source, data, overrides)
         section, folder = spec.data, _folder(out, spec.name, spec.data)
         with spec.source.locating():

@@ -14,6 +14,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from farm.data.listing import Box
 from farm.data.picture import MAX_PIXELS, Picture, UnreadableImage, check_extent
 
+Source = Path | np.ndarray | Image.Image
+
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "WEBP")
 
 # farm's own limit is lower, and its message says what to do.
@@ -41,19 +43,22 @@ class Decoding:
         return 255 - pixels if inverted else pixels
 
 
-def decode(source: Path | np.ndarray, decoding: Decoding, box: Box | None = None) -> np.ndarray:
+def decode(source: Source | Picture, decoding: Decoding, box: Box | None = None) -> np.ndarray:
     """A file, or an array that is grey, RGB or RGBA, as uint8: (height, width) or (height, width, 3).
 
-    Raises `UnreadableImage`.
+    It also takes what `read_picture` has already made of one. Raises `UnreadableImage`.
     """
-    picture = read_picture(source, decoding.max_side, box)
+    picture = source if isinstance(source, Picture) else read_picture(source, decoding.max_side, box)
     return decoding.to_bytes(picture.pixels, picture.inverted)
 
 
-def read_picture(source: Path | np.ndarray, max_side: int, box: Box | None = None) -> Picture:
+def read_picture(source: Source, max_side: int, box: Box | None = None) -> Picture:
     """Upright, cropped, at most `max_side` long, and still at its own bit depth."""
     with _reasons():
-        picture = _from_array(source) if isinstance(source, np.ndarray) else _open(source)
+        if isinstance(source, Image.Image):
+            picture = _from_image(source.copy())
+        else:
+            picture = _from_array(source) if isinstance(source, np.ndarray) else _open(source)
     pixels = picture.pixels
     if box is not None:
         pixels = pixels[box[1] : box[3], box[0] : box[2]]
@@ -132,10 +137,15 @@ def _open(path: Path) -> Picture:
             deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
             if deep is not None:
                 return Picture(deep[..., ::-1], f"{mode};16")
-        ImageOps.exif_transpose(image, in_place=True)
-        if mode in ("L", "RGB", "RGBA", "F") or mode.startswith("I"):
-            return Picture(np.asarray(image), mode)
-        return Picture(np.asarray(image.convert("RGBA")), mode)
+        return _from_image(image)
+
+
+def _from_image(image: Image.Image) -> Picture:
+    mode = image.mode
+    ImageOps.exif_transpose(image, in_place=True)
+    if mode in ("L", "RGB", "RGBA", "F") or mode.startswith("I"):
+        return Picture(np.asarray(image), mode)
+    return Picture(np.asarray(image.convert("RGBA")), mode)
 
 
 def _whole_numbers(pixels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def find_masks(root: Path, images: list[str]) -> list[str]:
 
     Only a few files of each ending are opened, unless they disagree.
     """
-    masks = list(filter(_MASK_FILE.search, images))
+    masks = list(filter(is_named_as_mask, images))
 
     def is_mask(pair: tuple[str, str]) -> bool:
         return _has_two_levels(root / pair[0]) and not _has_two_levels(root / pair[1])
@@ -38,6 +39,26 @@ def find_masks(root: Path, images: list[str]) -> list[str]:
         elif True in verdicts:
             masks += [pair[0] for pair, mask in zip(pairs, in_threads(is_mask, pairs), strict=True) if mask]
     return masks
+
+
+def is_named_as_mask(path: str) -> bool:
+    return _MASK_FILE.search(path) is not None
+
+
+def pair_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[str]]:
+    """Each image's masks: those whose name is or extends its own, in the folder most like its own."""
+    by_stem, paired = defaultdict(list), defaultdict(list)
+    for image in images:
+        by_stem[PurePosixPath(image).stem].append(image)
+    for mask in masks:
+        stem, folders = PurePosixPath(mask).stem, set(mask.split("/")[:-1])
+        stems = [stem, *reversed([stem[: match.start()] for match in _BREAK.finditer(stem, 1)])]
+        stems += [stem[len("mask_") :]] * stem.lower().startswith("mask")
+        namesakes = next((by_stem[each] for each in stems if each in by_stem), [])
+        distances = [len(folders ^ set(image.split("/")[:-1])) for image in namesakes]
+        if distances and distances.count(min(distances)) == 1:
+            paired[namesakes[distances.index(min(distances))]].append(mask)
+    return dict(paired)
 
 
 def shades(path: Path) -> tuple[float, float] | None:

@@ -14,6 +14,7 @@ from farm.data.titles import is_split_title, label_rank, patient_column, plain
 from farm.errors import FarmError, SettingError
 from farm.progress import Progress
 from farm.spec.data import Columns, DataSpec, SplitSpec
+from farm.spec.loading import PathLike, bundled_specs
 
 _MOST_CLASSES = 50
 _MOST_TABLES = 20
@@ -34,6 +35,14 @@ class _Fit:
 
     sheet: Sheet
     reading: Recognised | None
+
+
+def is_spec(source: PathLike) -> bool:
+    """Whether an argument that may be either names a spec, and not the data itself."""
+    given = Path(source).expanduser()
+    return given.suffix.lower() in (".yaml", ".yml") or (
+        not given.exists() and str(source) in bundled_specs()
+    )
 
 
 def recognise(path: Path) -> Recognised:

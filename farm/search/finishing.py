@@ -1,12 +1,13 @@
 """Refitting a row of the leaderboard as a final model, and scoring it on the sealed test."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from farm.data.split import SEALED, TRAIN_ONLY
 from farm.models.catalog import as_safetensors
 from farm.search.candidates import Resolver
 from farm.search.workers import Workers
@@ -26,22 +27,33 @@ class Finisher:
     def final_model(self, trial_id: str) -> Path:
         """The model of a leaderboard row, refitted on all unsealed images unless the run has it."""
         path = models.model_path(self.folder, trial_id)
-        if models.has_model(self.folder, trial_id):
-            return path
+        if not models.has_model(self.folder, trial_id):
+            self._save(trial_id, self.task, path)
+        return path
+
+    def refit_on_everything(self, trial_id: str, path: Path) -> None:
+        """Save a model that has trained on the sealed images too. `path` must lie outside the run."""
+        task, names = self.task, self.folder.table("samples", ["label"])["label"].to_pylist()
+        labels = np.array([task.classes.index(name) for name in names])
+        unsealed = replace(task, labels=labels, fold=np.where(task.fold == SEALED, TRAIN_ONLY, task.fold))
+        self._save(trial_id, unsealed, path)
+
+    def _save(self, trial_id: str, task: Task, path: Path) -> None:
         weights = self._members(trial_id)
         trials = self._trials(list(weights))
-        files = self.workers.each(
-            "Refitting the final model", _refit, self.task, [(trial,) for trial in trials]
-        )
+        files = self.workers.each("Refitting the final model", _refit, task, [(trial,) for trial in trials])
         dataset, cache = self.workers.local.dataset, self.workers.local.cache
         manifest = {
             "trial_id": trial_id,
             "classes": dataset.classes,
             "positive": dataset.positive,
             "decoding": asdict(dataset.decoding),
-            "leaks": self.task.leaks,
+            "leaks": task.leaks,
             "channels": dataset.channels,
-            "trained_on": len(self.task.labels) - len(self.task.sealed),
+            "any_grey": bool((dataset.images.index["channels"] == 1).any()),
+            "any_deep": bool(len(dataset.images.deep)),
+            "trained_on": len(task.labels) - len(task.sealed),
+            "looks_before": models.looks_taken(self.folder),
             "members": [
                 {"trial_id": trial.id, "weight": weights[trial.id], **trial.to_json()} for trial in trials
             ],
@@ -50,7 +62,6 @@ class Finisher:
             trial.weights.digest: as_safetensors(trial.weights, cache) for trial in trials if trial.weights
         }
         models.write_model(path, manifest, dict(zip(weights, files, strict=True)), backbones)
-        return path
 
     def look(self, trial_id: str) -> int:
         """Score the saved final model of a row on the sealed test. Returns the number of this look."""

@@ -4,21 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from farm.analysis.details import find_row
-from farm.analysis.publish import publish
-from farm.cache import Cache
-from farm.data.dataset import load_dataset
 from farm.errors import FarmError
 from farm.progress import Progress
-from farm.search.backbones import Backbones
-from farm.search.candidates import Resolver
-from farm.search.finishing import Finisher
-from farm.search.opening import check_run, task_of
-from farm.search.outdated import set_aside_outdated
-from farm.search.workers import Workers
-from farm.spec.loading import PathLike, read_spec
+from farm.search.opening import task_of
+from farm.search.reopening import dataset_of_run, reopened
+from farm.spec.loading import PathLike
 from farm.store.folder import RunFolder
-from farm.store.writer import Writer, locked
-from farm.training.supplies import LocalSupplies
 
 
 def take_looks(
@@ -26,22 +17,8 @@ def take_looks(
 ) -> list[int]:
     """Score these rows, or the winner, and return the numbers of the looks."""
     folder = RunFolder(path)
-    task = task_of(folder)
-    if not len(task.sealed):
+    if not len(task_of(folder).sealed):
         raise FarmError(f"{path} has no sealed test set. Start another run with split.test above 0.")
-    with locked(path):
-        writer = Writer(folder)
-        cache, (spec, source) = Cache.default(), read_spec(path / "spec.yaml", data)
-        fingerprint = folder.facts["data_fingerprint"]
-        resolver = Resolver(fingerprint, task.fingerprint, spec.seed, spec.precision, Backbones(cache))
-        set_aside_outdated(writer, resolver, progress)
-        publish(folder)
+    with reopened(folder, dataset_of_run(folder, data, progress), progress, address) as finisher:
         wanted = dict.fromkeys(find_row(folder, given) for given in trials or ["1"])
-        with source.locating():
-            dataset = load_dataset(spec.data, spec.split, cache, progress)
-        check_run(folder, spec.split, dataset)
-        try:
-            with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:
-                return [Finisher(folder, task, resolver, workers).look(trial_id) for trial_id in wanted]
-        finally:
-            publish(folder)
+        return [finisher.look(trial_id) for trial_id in wanted]

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from farm.cache import replacing
+from farm.errors import FarmError
 from farm.store.folder import RunFolder
 from farm.store.schema import FORMAT_VERSION, TEST_PREDICTIONS, predictions_table
 from farm.store.writer import write_json, write_parquet
@@ -52,7 +53,10 @@ def write_model(
 
 
 def read_manifest(model: Path) -> dict[str, Any]:
-    return json.loads((model / MANIFEST).read_bytes())
+    try:
+        return json.loads((model / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise FarmError(f"{model / MANIFEST} is damaged ({error}). Restore it from a copy.") from None
 
 
 def read_member(model: Path, member: str) -> dict[str, bytes]:
@@ -63,6 +67,16 @@ def read_member(model: Path, member: str) -> dict[str, bytes]:
 
 def looks_taken(folder: RunFolder) -> int:
     return max(folder.table("test_predictions")["look"].unique().to_pylist(), default=0)
+
+
+def look_at(folder: RunFolder, trial_id: str) -> int | None:
+    """The first look that scored the saved files of this row. Earlier ones saw files that are now gone."""
+    if not has_model(folder, trial_id):
+        return None
+    before = read_manifest(model_path(folder, trial_id)).get("looks_before", 0)
+    looks = folder.table("test_predictions", ["look", "trial_id"]).to_pydict()
+    pairs = zip(looks["look"], looks["trial_id"], strict=True)
+    return min((look for look, scored in pairs if scored == trial_id and look > before), default=None)
 
 
 def add_look(folder: RunFolder, trial_id: str, sample_ids: np.ndarray, probabilities: np.ndarray) -> int:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def extract(trial: Trial, supplies: Supplies, rows: range, view: int) -> Arrays:
     backbone, parameters = frozen_backbone(
         trial.backbone, supplies.weights(trial.weights), trial.weights.digest, trial.precision
     )
-    model = backbone if trial.config["layer"] == "pre_logits" else partial(_last_map, backbone)
+    model = up_to_layer(trial, backbone)
     images = Images(trial, resident_pixels(supplies.pixels(trial.preparation)))
     seed = int(np.random.SeedSequence([trial.seed, view, rows.start]).generate_state(1)[0])
     generator = torch.Generator(images.device).manual_seed(seed) if view else None
@@ -36,6 +37,11 @@ def extract(trial: Trial, supplies: Supplies, rows: range, view: int) -> Arrays:
     latency = images.latency_ms(model) if rows.start == view == 0 else math.nan
     costs = {"seconds": seconds, "parameters": parameters, "latency_ms": latency}
     return {"features": features} | {name: np.array(value) for name, value in costs.items()}
+
+
+def up_to_layer(trial: Trial, backbone: nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
+    """From a batch of images to the features that the trial's classifier takes."""
+    return backbone if trial.config["layer"] == "pre_logits" else partial(_last_map, backbone)
 
 
 @lru_cache(maxsize=1)

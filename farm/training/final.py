@@ -1,5 +1,7 @@
 """A trial refitted on all unsealed images, as files, and predictions from those files."""
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +50,7 @@ class Refitted:
     def __init__(
         self, trial: Trial, files: Files, classes: int, weights: Path | None, *, trust_own_parts: bool
     ) -> None:
-        self.trial = trial
+        self.trial, self.weights = trial, weights
         self.classifier = (
             load_classifier(files, trust_own_parts=trust_own_parts) if CLASSIFIER in files else None
         )
@@ -61,19 +63,42 @@ class Refitted:
             self.network = build_network(trial, classes, weights)
             self.network.load_state_dict(load(files[NETWORK]))
 
-    def from_features(self, features: np.ndarray) -> np.ndarray:
-        assert self.classifier
-        return self.classifier.predict(features)
+    @cached_property
+    def backbone(self) -> "torch.nn.Module":
+        """Of a model on frozen features. It is loaded when first needed, as a run has its features cached."""
+        from farm.training.extraction import frozen_backbone
 
-    def from_pixels(self, pixels: "torch.Tensor", rows: np.ndarray) -> np.ndarray:
+        trial = self.trial
+        assert trial.backbone and trial.weights and self.weights
+        return frozen_backbone(trial.backbone, self.weights, trial.weights.digest, trial.precision)[0]
+
+    @property
+    def embed(self) -> Callable[["torch.Tensor"], "torch.Tensor"]:
+        """From images to features. Asking for it loads the backbone, which must not happen under autocast."""
+        if self.network:
+            return self.network.embed
+        from farm.training.extraction import up_to_layer
+
+        return up_to_layer(self.trial, self.backbone)
+
+    def features(self, pixels: "torch.Tensor", rows: np.ndarray) -> np.ndarray:
+        """`pixels` is uint8, of shape (samples, size, size, channels)."""
         from farm.training.inputs import Images
+
+        return Images(self.trial, pixels).through(self.embed, rows).cpu().numpy()
+
+    def from_features(self, features: np.ndarray) -> np.ndarray:
+        if self.classifier:
+            return self.classifier.predict(features)
+        import torch
+
         from farm.training.networks import own_probabilities
 
         assert self.network
-        features = Images(self.trial, pixels).through(self.network.embed, rows)
-        if self.classifier:
-            return self.from_features(features.cpu().numpy())
-        return own_probabilities(self.network, features)
+        return own_probabilities(self.network, torch.from_numpy(features).to(self.network.output.weight))
+
+    def from_pixels(self, pixels: "torch.Tensor", rows: np.ndarray) -> np.ndarray:
+        return self.from_features(self.features(pixels, rows))
 
 
 def predict_sealed(trial: Trial, task: Task, supplies: Supplies, files: Files) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A trial's images and backbone, ready on the device and kept from one trial to the next."""
 
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -44,17 +44,14 @@ class Images:
         generator: torch.Generator | None = None,
     ) -> torch.Tensor:
         """A model's outputs for these rows, in float32, averaged over the trial's test views."""
+        batches = torch.tensor(rows, device=self.pixels.device).split(inference_batch(self.pixels.shape[1]))
+        return torch.cat([self.over_views(model, self.batch(some, generator)) for some in batches])
 
-        def outputs() -> Iterator[torch.Tensor]:
-            for some in torch.tensor(rows, device=self.pixels.device).split(
-                inference_batch(self.pixels.shape[1])
-            ):
-                images = self.batch(some, generator)
-                with autocast(self.precision):
-                    views = [model(images.flip(axes) if axes else images).float() for axes in self.flips]
-                yield torch.stack(views).mean(0)
-
-        return torch.cat(list(outputs()))
+    def over_views(self, model: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
+        """The mean output for a batch, of one call of the model for each of `flips`."""
+        with autocast(self.precision):
+            views = [model(images.flip(axes) if axes else images).float() for axes in self.flips]
+        return torch.stack(views).mean(0)
 
     def latency_ms(self, model: Callable[[torch.Tensor], torch.Tensor]) -> float:
         """The quickest of a few passes of one image."""

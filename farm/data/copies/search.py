@@ -54,7 +54,7 @@ def _search(images: Decoded, cache: Cache, progress: Progress) -> tuple[np.ndarr
 
         def describe(number: int) -> None:
             grey = to_grey(images[number])
-            blank[number] = _is_blank(grey)
+            blank[number] = is_blank(grey)
             if not blank[number]:
                 signatures[number] = outlines.outline(grey)
                 if is_large[number]:
@@ -114,7 +114,7 @@ def _confirm(groups: np.ndarray, candidates: Candidates, same: Comparison, likel
         candidates = candidates.take(np.delete(np.arange(len(candidates.one)), rows))
 
 
-def _is_blank(grey: np.ndarray) -> bool:
+def is_blank(grey: np.ndarray) -> bool:
     """Nearly all one shade, or a sliver."""
     shades = np.bincount(grey.ravel())
     top = int(shades.argmax())

@@ -1,0 +1,1 @@
+"""A model outside its run: exporting it, then predicting, evaluating and explaining with it."""

@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageDraw
+from sklearn import metrics
+
+import farm
+from farm import FarmError
+from farm.analysis.details import estimates
+from farm.analysis.truth import Truth
+from farm.data.layouts.phantoms import write_phantoms
+from farm.spec.ensembles import StatisticsSpec
+
+NAMES = {"B": "lesion", "M": "lesion"}
+
+
+def lettered(image):
+    image = image.copy()
+    ImageDraw.Draw(image).text((8, 130), "LT BREAST 2:00", 255)
+    return image
+
+
+CHANGES = {
+    "same.png": lambda image: image,
+    "lossy.jpg": lambda image: image,
+    "smaller.png": lambda image: image.resize((100, 100)),
+    "stretched.png": lambda image: image.resize((300, 224)),
+    "mirrored.png": lambda image: image.transpose(Image.FLIP_LEFT_RIGHT),
+    "turned.png": lambda image: image.transpose(Image.ROTATE_90),
+    "rotated.png": lambda image: image.rotate(12, Image.BICUBIC),
+    "cropped.png": lambda image: image.crop((14, 8, 150, 144)),
+    "darker.png": lambda image: image.point(lambda value: value * 0.7),
+    "lettered.png": lettered,
+}
+
+
+@pytest.fixture(scope="module")
+def site(home, tmp_path_factory):
+    """New phantoms under other class names, a sealed image, and changed copies of training images."""
+    folder = tmp_path_factory.mktemp("site") / "images"
+    write_phantoms(folder, 45, seed=1)
+    for old, new in {"benign": "B", "malignant": "M", "normal": "Normal"}.items():
+        (folder / old).rename(folder / new)
+    shutil.copy(home.files(sealed=True)[0], folder / "B" / "sealed.png")
+    trained, planted = home.run.samples.dropna(subset="fold"), {}
+    for (name, change), row in zip(CHANGES.items(), trained[::7].itertuples(), strict=False):
+        change(Image.open(home.data / row.path)).save(folder / "M" / name)
+        planted[f"M/{name}"] = row.sample_id
+    return folder, planted
+
+
+@pytest.mark.parametrize("threshold", [None, 0.8])
+def test_copies_are_left_out_and_the_rest_score_as_in_scikit_learn(site, altered, threshold):
+    folder, planted = site
+    model = farm.load_model(altered("logistic", threshold=threshold))
+    found = farm.evaluate(model, folder, classes=NAMES)
+    assert dict(zip(found.copies.path, found.copies.copy_of, strict=True)) == planted
+    assert "Left out 10 copies of training images." in found.notes
+
+    rest = [file for file in folder.glob("*/*") if "mask" not in file.name and file.name not in CHANGES]
+    truth = np.array([file.parent.name != "Normal" for file in rest])
+    scores = model.predict(rest).p_lesion.to_numpy()
+    called = scores > (threshold or 0.5)
+    expected = {
+        "auc": metrics.roc_auc_score(truth, scores),
+        "auc_pr": metrics.average_precision_score(truth, scores),
+        "brier": metrics.brier_score_loss(truth, scores),
+        "loss": metrics.log_loss(truth, scores),
+        "accuracy": metrics.accuracy_score(truth, called),
+        "balanced_accuracy": metrics.balanced_accuracy_score(truth, called),
+        "sensitivity": metrics.recall_score(truth, called),
+        "specificity": metrics.recall_score(~truth, ~called),
+        "precision": metrics.precision_score(truth, called),
+        "f1": metrics.f1_score(truth, called),
+        "mcc": metrics.matthews_corrcoef(truth, called),
+    }
+    assert dict(found.scores.score[list(expected)]) == pytest.approx(expected, abs=1e-6)
+    assert found.scores.score_low["auc"] < expected["auc"] <= found.scores.score_high["auc"]
+    np.testing.assert_array_equal(found.confusion, metrics.confusion_matrix(~truth, ~called))
+
+
+def test_a_class_that_the_data_lacks_is_left_out_of_the_averages():
+    random = np.random.default_rng(0)
+    labels, probabilities = random.choice([0, 2], 80), random.dirichlet(np.ones(3), 80)
+    truth, answers = Truth(labels, 3, None, np.arange(80), absent=(1,)), probabilities.argmax(1)
+    scores, intervals = estimates(truth, probabilities, StatisticsSpec())
+    recall = metrics.recall_score(labels, answers, labels=[0, 2], average="macro")
+    assert scores["balanced_accuracy"] == scores["sensitivity"] == pytest.approx(recall)
+    assert scores["f1"] == pytest.approx(metrics.f1_score(labels, answers, labels=[0, 2], average="macro"))
+    areas = [metrics.roc_auc_score(labels == each, probabilities[:, each]) for each in (0, 2)]
+    assert scores["auc"] == pytest.approx(np.mean(areas))
+    assert intervals["auc"][0] < scores["auc"] < intervals["auc"][1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, r"has 'B', 'M'.*--map B=CLASS.*--ignore B"),
+        ({"classes": {"B": "lesoin"}}, "Did you mean 'lesion'"),
+        ({"classes": {"X": "lesion"}}, "unknown class of the data"),
+        ({"classes": NAMES, "ignore": "b"}, "both mapped and ignored"),
+        ({"classes": NAMES, "ignore": ["normal"]}, "Only the class 'lesion'"),
+    ],
+)
+def test_classes_that_do_not_fit_are_refused(home, site, options, message):
+    with pytest.raises(FarmError, match=message):
+        farm.evaluate(home.models / "vanilla", site[0], **options)
+
+
+def test_on_its_own_data_a_model_is_scored_on_the_sealed_images_alone(home):
+    found = farm.evaluate(home.models / "logistic", home.data)
+    samples = home.run.samples
+    assert set(found.copies.path) == set(samples.path[samples.fold.notna()])
+    assert "Its benign is the model's lesion." in found.notes
+    with pytest.raises(FarmError, match="No image is left"):
+        farm.evaluate(home.models / "everything", home.data)
+
+
+def test_a_model_without_signatures_says_that_it_cannot_check(home, site, command):
+    arguments = ["--data", site[0], "--map", "M=lesion", "--ignore", "B", "--format", "json"]
+    code, out, err = command("evaluate", home.models / "vanilla", *arguments)
+    assert (code, "COPIES NOT CHECKED" in err, "16 images of ignored classes" in err) == (0, True, True)
+    assert "auc" in [row["metric"] for row in json.loads(out)]
+
+
+def test_a_copy_takes_its_patient_with_it_and_an_unreadable_image_fails_the_command(
+    home, site, tmp_path, command
+):
+    folder = shutil.copytree(site[0], tmp_path / "images")
+    (folder / "B" / "empty.png").touch()
+    files = ["M/same.png", "B/empty.png", *(f"{f.parent.name}/{f.name}" for f in folder.glob("*/*[0-9].png"))]
+    labels = ["normal" if file.startswith("N") else "lesion" for file in files]
+    patients = ["P0", "P1", "P0", *(f"P{number // 2}" for number in range(4, len(files) + 1))]
+    pd.DataFrame({"image": files, "label": labels, "patient": patients}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    (tmp_path / "site.yaml").write_text("data: {path: images, table: t.csv}")
+    arguments = ["evaluate", home.models / "logistic", "--data", tmp_path / "site.yaml"]
+    code, out, err = command(*arguments, "--out", tmp_path / "rows.csv")
+    assert (code, "B/empty.png (the file is empty)" in err) == (1, True)
+    assert "patient_auc" in out
+    assert "M/same.png (training sample" in out
+    assert dict(
+        pd.read_csv(tmp_path / "rows.csv").dropna(subset="left_out")[["path", "left_out"]].values
+    ) == {
+        files[0]: "copy of a training image",
+        files[1]: "unreadable",
+        files[2]: "same patient as a copy",
+    }
+    assert command(*arguments, "--set", "data.skip_unreadable=true")[0] == 0
