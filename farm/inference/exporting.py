@@ -121,6 +121,8 @@ def _check_place(out: Path, folder: RunFolder, source: DataSpec, *, force: bool)
         refuse_inside(out, source.path, "Choose another --out.")
     if out.resolve().is_relative_to((folder.path / "models").resolve()):
         raise FarmError(f"{out} is among the run's own models. Choose another --out.")
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise FarmError(f"{out} holds the current folder. Give --out a new folder for the model.")
     if not os.path.lexists(out) or (out.is_dir() and not any(out.iterdir())):
         return
     try:

@@ -55,7 +55,8 @@ def _check_own_parts(folder: Path, manifest: Manifest, progress: Progress, *, tr
     if named and not trusted:
         raise FarmError(
             f"{folder} needs {some(named, 10)}, which is not part of farm, and using the model would run "
-            "that code. If you trust whoever made it, pass --trust-own-parts, or trust_own_parts=True."
+            "that code. If you trust whoever made it, pass --trust-own-parts, or trust_own_parts=True to "
+            "load_model."
         )
     for member in manifest.members:
         for part, axis in member.own_parts.items():

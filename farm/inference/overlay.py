@@ -13,7 +13,7 @@ from farm.inference.heatmaps import peak
 _SIDE = 640  # of a panel's longer side: 5.4 cm at 300 dpi
 _NARROWEST = 400
 _GAP, _HEAD, _FOOT, _BAR = 16, 48, 52, 14
-_OPACITY = 0.62
+_OPACITY = 0.66
 _INK, _OUTLINE, _ALARM = "#1a1a1a", (80, 255, 220), "#c00000"
 # Inferno's brightness rises steadily, so it reads in grey print and with any colour vision.
 _COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_INFERNO)[0, :, ::-1]
@@ -49,7 +49,7 @@ def draw_figure(
     outline = None if lesion is None else cv2.resize(lesion.astype(np.float32), (width, height)) > 0.5
     figure.paste(Image.fromarray(shown), (_GAP, _HEAD))
     write(_GAP, 12, title, 24)
-    legend = "Cross: peak" + "    Line: lesion mask" * (lesion is not None)
+    legend = "Cross: peak." + " Line: lesion mask." * (lesion is not None)
     write(_GAP, foot + _BAR / 2, legend, 20, "lm")
     for number, panel in enumerate(panels, 1):
         left = _GAP + number * step
@@ -61,7 +61,7 @@ def draw_figure(
         end = left + step - _GAP
         end = round(end - write(end, foot + _BAR / 2, panel.ends[1], 20, "rm") - 10)
         ramp = np.tile(np.linspace(0, 1, end - start), (_BAR, 1))
-        figure.paste(Image.fromarray(_tinted(np.full(ramp.shape, 110), ramp)), (start, foot))
+        figure.paste(Image.fromarray(_tinted(np.full(ramp.shape, 140), ramp)), (start, foot))
     write(_GAP, foot + 32, warning, 20, colour=_ALARM)
     return figure
 
@@ -69,8 +69,8 @@ def draw_figure(
 def _tinted(grey: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Colour fades out towards 0, so that tissue which did not count is shown as it is."""
     values = np.nan_to_num(values).clip(0, 1)
-    share = (_OPACITY * np.minimum(2.5 * values, 1))[..., None]
-    colours = _COLOURS[np.rint(40 + values * 205).astype(int)]
+    share = (_OPACITY * values**0.6)[..., None]
+    colours = _COLOURS[np.rint(40 + values * 185).astype(int)]
     return np.rint(grey[..., None] * (1 - share) + colours * share).astype(np.uint8)
 
 

@@ -11,7 +11,12 @@ import farm
 from farm import FarmError
 from farm.analysis.details import estimates
 from farm.analysis.truth import Truth
+from farm.cache import Cache
+from farm.data.copies.signatures import Signatures, find_originals
+from farm.data.decoded import decode_all
 from farm.data.layouts.phantoms import write_phantoms
+from farm.data.listing import Entry
+from farm.progress import Progress
 from farm.spec.ensembles import StatisticsSpec
 
 NAMES = {"B": "lesion", "M": "lesion"}
@@ -80,6 +85,20 @@ def test_copies_are_left_out_and_the_rest_score_as_in_scikit_learn(site, altered
     assert dict(found.scores.score[list(expected)]) == pytest.approx(expected, abs=1e-6)
     assert found.scores.score_low["auc"] < expected["auc"] <= found.scores.score_high["auc"]
     np.testing.assert_array_equal(found.confusion, metrics.confusion_matrix(~truth, ~called))
+
+
+def test_copies_of_patches_too_small_for_keypoints_are_found(images, tmp_path):
+    sources = sorted(images.glob("*/*.png"))
+    for number, source in enumerate(sources[:40]):
+        Image.open(source).transpose(Image.ROTATE_90).save(tmp_path / f"{number}.jpg", quality=85)
+
+    def decoded(files):
+        entries = [Entry(str(file), "") for file in files]
+        return decode_all(tmp_path, entries, 1024, Cache.default(), Progress()).images
+
+    known = Signatures.of(decoded(sources), np.arange(20), Progress())
+    found = find_originals(known, decoded(tmp_path / f"{number}.jpg" for number in range(40)), Progress())
+    assert list(found) == [*range(20), *[-1] * 20]
 
 
 def test_a_class_that_the_data_lacks_is_left_out_of_the_averages():

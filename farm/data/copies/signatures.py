@@ -107,7 +107,8 @@ def find_originals(known: Signatures, images: Decoded, progress: Progress) -> np
         alike = Candidates.none()
         for more in outlines.propose(views.reshape(-1, views.shape[2]), sides, _TABLES):
             alike = alike.merged(_from_new(more, count), _CANDIDATES)
-        voted, owners = keypoints.propose(points, 8 * _CANDIDATES), np.flatnonzero(large)
+        owners, both_large = np.flatnonzero(large), known.large.any() and new.large.any()
+        voted = keypoints.propose(points, 8 * _CANDIDATES) if both_large else Candidates.none()
         voted = Candidates(owners[voted.one], owners[voted.other], voted.score, voted.pose)
         voted = voted.take((voted.one >= count) & (voted.other < count))
         voted = voted.merged(Candidates.none(), _CANDIDATES)
