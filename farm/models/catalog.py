@@ -4,6 +4,7 @@ Importing timm takes seconds, so the facts are cached and most commands never do
 """
 
 import json
+import os
 from dataclasses import asdict, dataclass, replace
 from functools import cache as memoize
 from importlib.metadata import version
@@ -13,6 +14,8 @@ from typing import Any
 from farm.cache import Cache, digest, file_digest
 from farm.errors import FarmError, unknown
 
+WEIGHTS_FOLDER = "FARM_WEIGHTS"  # the variable that names a folder of published weights, by backbone
+_WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".npz")
 _FACTS_VERSION = 2
 
 
@@ -62,6 +65,10 @@ def describe(name: str, size: int | None, cache: Cache) -> Backbone:
 
 def pretrained_weights(backbone: Backbone) -> Path:
     """The published weights. The hub is contacted only if they are not on this machine yet."""
+    if folder := os.environ.get(WEIGHTS_FOLDER):
+        for suffix in _WEIGHTS_SUFFIXES:
+            if (file := Path(folder, backbone.name + suffix).absolute()).is_file():
+                return file
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError
 
@@ -130,7 +137,7 @@ def _inspect(name: str, size: int | None) -> Backbone:
 
     from farm.models.backbones import build_blank, module_stages
 
-    if Path(name).suffix in (".safetensors", ".pt", ".pth", ".bin"):
+    if Path(name).suffix in _WEIGHTS_SUFFIXES:
         raise FarmError(f"a weights file needs its architecture, such as {{resnet50: {{weights: {name}}}}}.")
     try:
         settings = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None

@@ -51,6 +51,10 @@ class Backbones:
         """Those read so far, by digest."""
         return {weights.digest: file for file, weights in self._own.items()}
 
+    def published(self) -> dict[str, Path]:
+        """The pretrained weights fetched so far, by backbone."""
+        return {str(name): weights.path for (name, seed), weights in self._weights.items() if seed is None}
+
     def check(self, search: Search) -> None:
         """Refuse a backbone that does not exist, or cannot take a size or a depth of the search."""
         for space in branches(search.space):
