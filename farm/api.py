@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from farm.errors import FarmError
 from farm.search.status import SweepProgress
-from farm.spec.loading import Overrides, PathLike, load_spec
+from farm.spec.loading import Overrides, PathLike, Spec, load_spec
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,7 @@ def sweep(
     overrides: Overrides = (),
     budget: str | None = None,
     address: str | None = None,
+    cluster: PathLike | None = None,
     retry_failed: bool = False,
     quiet: bool = False,
 ) -> "Run":
@@ -44,16 +46,46 @@ def sweep(
         overrides: `{"split.test": 0}` or `["split.test=0"]`.
         budget: How long trials may run, such as `"30m"`.
         address: A running Ray cluster. By default, Ray is started on this machine.
+        cluster: The file that `ray up` launched a cluster from. The sweep runs on its head, and goes on
+            there if this call is interrupted. The same call follows it again, and `stop` ends it.
         retry_failed: Run stored trials that failed again.
         quiet: Show no progress.
     """
+    if address and cluster:
+        raise FarmError("give --address on a node of a cluster, or --cluster on another machine, not both.")
     loaded = load_spec(spec, data, overrides, budget)
-    from farm.search.sweep import run_sweep
-
-    folder = Path(out or Path("runs") / loaded.name).expanduser()
+    folder = _run_folder(out or loaded)
     with _progress(quiet) as progress:
-        run_sweep(loaded, folder, progress, address=address, retry_failed=retry_failed)
+        if cluster:
+            from farm.cluster.sweep import run_on_cluster
+
+            run_on_cluster(loaded, folder, Path(cluster).expanduser(), progress, retry_failed=retry_failed)
+        else:
+            from farm.search.sweep import run_sweep
+
+            run_sweep(loaded, folder, progress, address=address, retry_failed=retry_failed)
     return _reported(folder)
+
+
+def stop(
+    spec: PathLike,
+    *,
+    cluster: PathLike,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    overrides: Overrides = (),
+    budget: str | None = None,
+    quiet: bool = False,
+) -> None:
+    """End the sweep that `sweep` sent to a cluster with these arguments, and fetch its finished trials.
+
+    Only the run folder tells which sweep is meant, so with `out` the spec is not read.
+    """
+    from farm.cluster.sweep import stop_on_cluster
+
+    folder = _run_folder(out or load_spec(spec, data, overrides, budget))
+    with _progress(quiet) as progress:
+        stop_on_cluster(folder, Path(cluster).expanduser(), progress)
 
 
 def test(
@@ -80,6 +112,10 @@ def test(
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it wherever it is imported
+
+
+def _run_folder(given: PathLike | Spec) -> Path:
+    return Path("runs", given.name) if isinstance(given, Spec) else Path(given).expanduser()
 
 
 def _progress(quiet: bool) -> AbstractContextManager[SweepProgress]:

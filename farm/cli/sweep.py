@@ -9,6 +9,7 @@ import typer
 
 from farm.cli.formats import Format, print_rows
 from farm.cli.standings import print_leaderboard
+from farm.errors import FarmError
 
 if TYPE_CHECKING:
     from farm.search.plan import Plan, SearchPlan
@@ -32,7 +33,18 @@ def sweep(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate and count; run nothing.")] = False,
     budget: Annotated[str | None, typer.Option(metavar="TIME", help="Stop trying after, say, 30m.")] = None,
-    address: Annotated[str | None, typer.Option(metavar="RAY", help="Use a running Ray cluster.")] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="RAY", help="Use the Ray cluster that this machine is a node of.")
+    ] = None,
+    cluster: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Run on the cluster that 'ray up FILE' launched, and fetch the run."
+        ),
+    ] = None,
+    stop: Annotated[
+        bool, typer.Option("--stop", help="With --cluster: end the sweep that runs there.")
+    ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
 ) -> None:
     """Run the trials of a spec that its run folder lacks, and show the leaderboard."""
@@ -40,6 +52,11 @@ def sweep(
 
     if dry_run:
         _print_plan(api.plan(spec, data=data, overrides=overrides or (), budget=budget))
+        return
+    if stop:
+        if not cluster:
+            raise FarmError("--stop ends a sweep on a cluster, and needs --cluster. Here, press Ctrl-C.")
+        api.stop(spec, cluster=cluster, data=data, out=out, overrides=overrides or (), budget=budget)
         return
     try:
         run = api.sweep(
@@ -49,6 +66,7 @@ def sweep(
             overrides=overrides or (),
             budget=budget,
             address=address,
+            cluster=cluster,
             retry_failed=retry_failed,
         )
     except KeyboardInterrupt:
