@@ -17,7 +17,7 @@ import farm
 from farm.search.runtime import loopback_only
 
 
-def untrained_steps(trial, task, supplies, *, share):
+def untrained_steps(trial, task, supplies, course):
     from farm.training.trial import Step
 
     random = np.random.default_rng(int(trial.id, 16))

@@ -28,9 +28,9 @@ from farm.search.candidates import Resolver
 from farm.search.coordinator import Coordinator, Flight
 from farm.search.exploration import Exploration
 from farm.search.history import History
+from farm.search.rungs import Rungs
 from farm.search.status import SweepProgress
 from farm.search.trainable import curve_row
-from farm.search.tuning import Rungs
 from farm.spec.search import SearchSpec, resolve_search
 from farm.spec.space import Config
 from farm.store.writer import Writer

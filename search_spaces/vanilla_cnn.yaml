@@ -15,7 +15,7 @@ searches:
     model: vanilla
     sampler: tpe
     epochs: 9
-    scheduler: {asha: {grace: 1, reduction: 4}}
+    scheduler: {asha: {grace: 0.33, reduction: 3}}
     space:
       filters1: [32, 48, 64]
       kernel1: [3, 4, 5]

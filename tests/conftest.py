@@ -26,6 +26,14 @@ def _private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module")
+def own_parts(request):
+    """Lets other processes import `tests.own_parts`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(request.config.rootpath), prepend=os.pathsep)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     return Path(os.environ["FARM_TEST_DATA"]).resolve()

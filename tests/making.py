@@ -90,8 +90,9 @@ class Bench:
 
     def steps(self, trial, **options):
         from farm.training.steps import trial_steps
+        from farm.training.trial import Course
 
-        return trial_steps(trial, self.task, self.supplies, **options)
+        return trial_steps(trial, self.task, self.supplies, Course(**options))
 
     def pooled(self, trial, **options):
         """The labels and the probabilities of the held-out images, fold after fold."""

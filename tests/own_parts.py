@@ -1,6 +1,8 @@
 """Parts as a user would write them."""
 
+import errno
 import os
+import re
 import time
 from pathlib import Path
 
@@ -34,6 +36,42 @@ def dies_once(marker):
         Path(marker).touch()
         os._exit(1)
     return LogisticRegression()
+
+
+def hangs():
+    re.match(r"(a+)+$", "a" * 99 + "b")  # outside Python's reach, and holding its lock
+
+
+def always_dies():
+    os._exit(1)
+
+
+def disk_full():
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _note_place(log, kind):
+    import ray
+
+    context = ray.get_runtime_context()
+    gpu = context.get_assigned_resources().get("GPU", 0)
+    with Path(log).open("a") as file:
+        file.write(f"{kind} {gpu} {context.get_node_id()}\n")
+    return gpu
+
+
+def placed_classifier(log):
+    _note_place(log, "classifier")
+    return LogisticRegression()
+
+
+def placed_optimizer(groups, lr, log, needs):
+    """Notes where it runs, and runs out of memory unless it has the share of a GPU that it `needs`."""
+    import torch
+
+    if _note_place(log, f"needs-{needs}") < needs:
+        raise torch.OutOfMemoryError("CUDA out of memory")
+    return torch.optim.Adam(groups, lr)
 
 
 def invert(image):

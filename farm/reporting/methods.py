@@ -102,7 +102,7 @@ def _rule(search: Search) -> str:
     if len(rules) > 1:
         return ""
     rule = json.loads(rules.pop())
-    grace = counted(rule["grace"], f"{search.unit}s")
+    grace = search.span(rule["grace"])
     return f" (first rung after {grace}, reduction factor {rule['reduction']})"
 
 

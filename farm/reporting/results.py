@@ -39,7 +39,7 @@ class Trial:
     dtype: str
     score: float | None  # pooled over the folds, so only if complete
     # What ASHA sees after each step: the mean of the folds so far, or a network's epochs on the first fold.
-    steps: list[float]
+    steps: dict[float, float]
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,18 @@ class Search:
         """A score for each of `scored` that all earned on the same images, and where they earned it."""
         if not self.statuses[PRUNED]:
             return [trial.score or 0 for trial in self.scored], "on the pooled held-out images"
-        depth = min(len(trial.steps) for trial in self.scored)
+        shared = set.intersection(*(set(trial.steps) for trial in self.scored))
+        depth = max(shared) if shared else min(max(trial.steps) for trial in self.scored)
         if self.model != FEATURES:
-            where = f"after {counted(depth, 'epochs')} of the first fold"
+            where = f"after {self.span(depth)} of the first fold"
         else:
-            where = "on the first fold" if depth == 1 else f"averaged over the first {depth} folds"
-        return [trial.steps[depth - 1] for trial in self.scored], f"{where}, which all reached"
+            where = "on the first fold" if depth == 1 else f"averaged over the first {depth:g} folds"
+        # A trial stored under another scheduler may lack an early rung. Its next step stands in.
+        scores = [next(value for step, value in t.steps.items() if step >= depth) for t in self.scored]
+        return scores, f"{where}, which all reached"
+
+    def span(self, steps: float) -> str:
+        return counted(int(steps), f"{self.unit}s") if steps >= 1 else f"{steps:g} of an epoch"
 
 
 class Results:
@@ -212,9 +218,9 @@ class Results:
         for row in zip(*(table[name].to_pylist() for name in [*names, self.metric]), strict=True):
             trial_id, search, model, status, error, config, seconds, scheduler, dtype, score = row
             # The metric may have been changed, since the trial ran, to one that a fold leaves undefined.
-            own = list(takewhile(known, steps[trial_id]))
+            own = dict(takewhile(lambda step: known(step[1]), steps[trial_id]))
             if model == FEATURES:
-                own = [total / folds for folds, total in enumerate(accumulate(own), 1)]
+                own = {folds: total / folds for folds, total in enumerate(accumulate(own.values()), 1)}
             score = score if status == COMPLETE and known(score) else None
             config = json.loads(config)
             trials.append(
@@ -222,11 +228,11 @@ class Results:
             )
         return trials
 
-    def _steps(self) -> dict[str, list[float]]:
+    def _steps(self) -> dict[str, list[tuple[float, float]]]:
         curves = self.curves.select(["trial_id", "fold", "epoch", self.metric])
         later_fold = pc.cast(curves["fold"], pa.bool_())
         curves = curves.filter(pc.or_(pc.is_null(curves["epoch"]), pc.invert(later_fold)))
         steps = defaultdict(list)
-        for trial_id, value in zip(*(curves[name].to_pylist() for name in (0, 3)), strict=True):
-            steps[trial_id].append(value)
+        for trial_id, fold, epoch, value in zip(*(each.to_pylist() for each in curves.columns), strict=True):
+            steps[trial_id].append((epoch or fold + 1, value))
         return steps

@@ -16,6 +16,7 @@ from farm.search.history import History, scheduler_of
 from farm.search.pace import Pace
 from farm.search.status import SearchStatus, Status, SweepProgress
 from farm.spec.metrics import METRICS
+from farm.store.checkpoints import Checkpoints
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Record, Row
 from farm.store.writer import Writer
 from farm.training.task import Task
@@ -47,6 +48,7 @@ class Coordinator:
     ) -> None:
         self.explorations, self.history, self.task = explorations, history, task
         self.writer, self.progress, self.refresh = writer, progress, refresh
+        self.checkpoints = Checkpoints(writer.folder.path)
         self.flights: dict[str, Flight] = {}
         self.slots = 1
         self.deadline = self.turn_ends = deadline  # on the monotonic clock
@@ -144,6 +146,7 @@ class Coordinator:
         stored = self.writer.flush() if last else self.writer.flush_if_due()
         for record in stored:
             self._unstored[record.row["search"], record.row["status"]] -= 1
+            self.checkpoints.remove(record.trial_id)
             self.progress.stored(record)
         now = time.monotonic()
         if stored or last or now - self._shown > 0.25:

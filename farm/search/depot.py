@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from farm.cache import Cache
 from farm.data.preprocess import Preparation
 from farm.models.catalog import Weights
-from farm.search.runtime import Capacity
+from farm.store.checkpoints import Checkpoint, Checkpoints
 from farm.training.supplies import Arrays, LocalSupplies
 
 PIECE_BYTES = 32 << 20
@@ -23,8 +23,8 @@ PIECE_BYTES = 32 << 20
 class Depot:
     """An actor on the driver's node that serves its files, and sees that shared work is done once."""
 
-    def __init__(self, supplies: LocalSupplies) -> None:
-        self._supplies = supplies
+    def __init__(self, supplies: LocalSupplies, checkpoints: Checkpoints) -> None:
+        self._supplies, self._checkpoints = supplies, checkpoints
         self._claims: dict[str, str] = {}
         self._claiming, self._preparing = threading.Lock(), threading.Lock()
 
@@ -49,6 +49,12 @@ class Depot:
         with self._claiming:
             self._claims = {key: holder for key, holder in self._claims.items() if holder != trial_id}
 
+    def save(self, trial_id: str, checkpoint: Checkpoint) -> None:
+        self._checkpoints.write(trial_id, checkpoint)
+
+    def checkpoint(self, trial_id: str) -> Checkpoint:
+        return self._checkpoints.read(trial_id)
+
     def read(self, path: Path, offset: int) -> np.ndarray:
         return np.fromfile(path, np.uint8, PIECE_BYTES, offset=offset)
 
@@ -61,16 +67,24 @@ class RemoteSupplies:
 
     @classmethod
     @contextmanager
-    def open(cls, supplies: LocalSupplies, capacity: Capacity) -> Iterator["RemoteSupplies"]:
+    def open(
+        cls, supplies: LocalSupplies, checkpoints: Checkpoints, *, gpus: bool
+    ) -> Iterator["RemoteSupplies"]:
         node = ray.get_runtime_context().get_node_id()
         here = NodeAffinitySchedulingStrategy(node, soft=False)
         depot: Any = (
             ray.remote(Depot)
-            .options(num_cpus=0, max_concurrency=256, scheduling_strategy=here)
-            .remote(supplies)
+            .options(
+                num_cpus=0,
+                max_concurrency=256,
+                scheduling_strategy=here,
+                max_restarts=-1,
+                max_task_retries=-1,
+            )
+            .remote(supplies, checkpoints)
         )
         try:
-            yield cls(depot, node, capacity.gpus > 0)
+            yield cls(depot, node, gpus)
         finally:
             ray.kill(depot)
 
@@ -96,6 +110,12 @@ class RemoteSupplies:
 
     def release(self) -> None:
         self.depot.release.remote(self.trial_id)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        ray.get(self.depot.save.remote(self.trial_id, checkpoint))
+
+    def checkpoint(self) -> Checkpoint:
+        return ray.get(self.depot.checkpoint.remote(self.trial_id))
 
     def accelerated(self, function: Callable[..., Arrays], *arguments: Any) -> Arrays:
         return ray.get(_on_gpu().remote(function, *arguments)) if self.gpus else function(*arguments)

@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from farm.search.candidates import Resolver, stored_point
 from farm.search.history import History
 from farm.spec.search import ADAPTIVE, Search
-from farm.spec.space import count, extremes, find, points
+from farm.spec.space import Config, count, extremes, find, points
 from farm.store.schema import FAILED, Record
 from farm.training.task import Task
 from farm.training.trial import Trial
@@ -32,14 +32,13 @@ class Exploration:
         self._own_failures = 0
         self._untried_classifiers = {name for name, _ in extremes(search.space, "classifier")}
         self._mine: dict[str, Proposal | None] = {}  # the trials in flight
-        self._decisions = {}
+        self._decisions: dict[str, Any] = {}  # that lead to the trials of earlier sweeps
         for trial_id, record in history.finished.items():
-            if record.row["model"] == search.model and history.settled(trial_id, search):
-                for point, decisions in find(search.space, stored_point(record.row)):
-                    if resolver.trial(search, point).id == trial_id:
-                        self._count(record)
-                        self._decisions[trial_id] = decisions
-                        break
+            counts = record.row["model"] == search.model and history.settled(trial_id, search)
+            if counts and self._locate(trial_id, stored_point(record.row)):
+                self._count(record)
+        # A sampler might never draw these again, so they go first.
+        self._interrupted = [self._locate(*each) for each in history.interrupted.items()]
         # Two spellings can be one trial, such as a size of 224 and a native size of 224.
         self.size = count(search.space)
         if self.size <= LISTABLE:
@@ -94,12 +93,22 @@ class Exploration:
             self._tell(self._mine.pop(trial_id), record)
             self._own_failures += record.row["status"] == FAILED
             self._count(self.history.finished[trial_id])
+            if self._sampler and trial_id in self.history.interrupted:
+                self._remind(self._sampler, trial_id)
         elif trial_id in self._borrowed:
             self._borrowed.remove(trial_id)
             if settled := self.history.settled(trial_id, self.search):
                 self._count(settled)
             else:
                 self._untried = self._grid()  # the other search pruned it, so it is wanted after all
+
+    def _locate(self, trial_id: str, stored: Config) -> Trial | None:
+        """A trial of an earlier sweep, if it lies in this space."""
+        for point, decisions in find(self.search.space, stored):
+            if (trial := self.resolver.trial(self.search, point)).id == trial_id:
+                self._decisions[trial_id] = decisions
+                return trial
+        return None
 
     def _count(self, record: Record) -> None:
         self.known[record.trial_id] = record
@@ -112,6 +121,9 @@ class Exploration:
         return (self.resolver.trial(self.search, point) for point in points(self.search.space))
 
     def _next(self) -> "tuple[Trial | None, Proposal | None]":
+        while self._interrupted:
+            if (trial := self._interrupted.pop()) and self._is_new(trial):
+                return trial, None
         if self._failing:
             # A grid's first trials share one classifier, so each other one gets a chance before it gives up.
             for trial in self._grid():
@@ -138,9 +150,15 @@ class Exploration:
             from farm.search.sampling import Sampler
 
             self._sampler = Sampler(self.search.sampler, self.search.space, self.resolver.seed, self.budget)
-            for trial_id, decisions in self._decisions.items():
-                self._sampler.remember(decisions, *self.history.lesson(self.known[trial_id], self.search))
+            for trial_id in self._decisions:
+                self._remind(self._sampler, trial_id)
         return self._sampler
+
+    def _remind(self, sampler: "Sampler", trial_id: str) -> None:
+        if trial_id in self.known and trial_id in self._decisions:
+            sampler.remember(
+                self._decisions[trial_id], *self.history.lesson(self.known[trial_id], self.search)
+            )
 
     def _tell(self, proposal: "Proposal | None", record: Record | None) -> None:
         if proposal and self._sampler:

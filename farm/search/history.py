@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from farm.spec.search import Search
+from farm.spec.space import Config
+from farm.store.checkpoints import Checkpoints
 from farm.store.folder import RunFolder
 from farm.store.schema import COMPLETE, FAILED, PRUNED, Record, Row
 
@@ -18,7 +20,7 @@ def scheduler_of(search: Search, metric: str) -> str:
     return json.dumps({"grace": search.asha.grace, "reduction": search.asha.reduction, "metric": metric})
 
 
-def rung_scores(search: Search, metric: str, curve: Sequence[Row]) -> dict[int, float]:
+def rung_scores(search: Search, metric: str, curve: Sequence[Row]) -> dict[float, float]:
     """A trial's score at each rung that it has reached.
 
     For a network that is an epoch of the first fold. For frozen features it is the mean of the folds so far.
@@ -26,7 +28,7 @@ def rung_scores(search: Search, metric: str, curve: Sequence[Row]) -> dict[int, 
     rungs = search.asha.rungs if search.asha else []
     if search.network:
         return {row["epoch"]: row[metric] for row in curve if row["fold"] == 0 and row["epoch"] in rungs}
-    return {rung: fmean(row[metric] for row in curve[:rung]) for rung in rungs if rung <= len(curve)}
+    return {rung: fmean(row[metric] for row in curve[: int(rung)]) for rung in rungs if rung <= len(curve)}
 
 
 @dataclass
@@ -37,6 +39,7 @@ class History:
     searches: dict[str, Search]
     finished: dict[str, Record]
     running: set[str]
+    interrupted: dict[str, Config]  # the points of the trials that have a checkpoint
 
     @classmethod
     def read(
@@ -51,7 +54,8 @@ class History:
             sound = {row["search"] for row in rows if row["status"] == COMPLETE}
             rows = [row for row in rows if row["status"] != FAILED and row["search"] in sound]
         finished = {row["trial_id"]: Record(row, curves[row["trial_id"]]) for row in rows}
-        return cls(metric, {search.name: search for search in searches}, finished, set())
+        interrupted = Checkpoints(folder.path).points()
+        return cls(metric, {search.name: search for search in searches}, finished, set(), interrupted)
 
     def add(self, record: Record) -> None:
         self.running.discard(record.trial_id)
@@ -67,7 +71,7 @@ class History:
                 return None
         return record
 
-    def lesson(self, record: Record, search: Search) -> tuple[float | None, dict[int, float]]:
+    def lesson(self, record: Record, search: Search) -> tuple[float | None, dict[float, float]]:
         """What may steer a search: its score on the first folds, and its rungs."""
         if record.row["status"] == FAILED:
             return None, {}

@@ -19,7 +19,7 @@ class SearchPlan:
     trials: float  # an int, or infinity where only time limits them
     sampler: str
     epochs: int | None
-    rungs: tuple[int, ...]
+    rungs: tuple[float, ...]
     reduction: int | None
 
 

@@ -6,17 +6,10 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from unittest import mock
 
 from farm.errors import FarmError
-
-if TYPE_CHECKING:
-    from farm.training.device import Hardware
-
-MEMORY_PER_TRIAL = 1.5 * 2**30
 
 _TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the newer reporter prints to stdout even when told to be silent
@@ -37,24 +30,9 @@ _LOCAL = {
 }
 
 
-@dataclass(frozen=True)
-class Capacity:
-    cpus: int
-    gpus: int
-    memory: float
-
-    def request(self, network: bool) -> dict[str, float]:
-        return {"cpu": 1, "gpu": 1} if network and self.gpus else {"cpu": 1}
-
-    def slots(self, request: dict[str, float]) -> int:
-        """How many such trials run at once."""
-        most = min(self.cpus, self.gpus) if "gpu" in request else self.cpus
-        return max(1, min(most, int(self.memory // MEMORY_PER_TRIAL)))
-
-
 @contextmanager
-def ray_session(log_file: Path, address: str | None = None) -> Iterator[Capacity]:
-    """Ray, for the length of the block. A Ray that the caller has started is used, and left running."""
+def ray_session(log_file: Path, address: str | None = None) -> Iterator[bool]:
+    """Ray, for the length of the block. Yields whether it was running already, as it then still will."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _TUNE))
         running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
@@ -76,8 +54,7 @@ def ray_session(log_file: Path, address: str | None = None) -> Iterator[Capacity
                 )
             except ConnectionError as error:
                 raise FarmError(f"cannot reach Ray at {address or 'this machine'}: {error}") from None
-        found = ray.cluster_resources()
-        yield Capacity(int(found.get("CPU", 0)), int(found.get("GPU", 0)), found.get("memory", 0))
+        yield running or address is not None
 
 
 @contextmanager
@@ -100,22 +77,6 @@ def loopback_only() -> Iterator[None]:
             mock.patch.object(node.Node, "start_log_monitor", lambda *_, **__: None),
         ):
             yield
-
-
-def worker_hardware(capacity: Capacity) -> "Hardware":
-    """Ask a worker of the kind that will run the networks."""
-    import ray
-
-    ask = ray.remote(num_gpus=min(capacity.gpus, 1))(_describe_hardware)
-    # Asking them all makes them import torch side by side. Tune's actors then take over these processes.
-    workers = 1 if capacity.gpus else capacity.slots(capacity.request(network=True))
-    return ray.get([ask.remote() for _ in range(workers)])[0]
-
-
-def _describe_hardware() -> "Hardware":
-    from farm.training.device import describe_hardware
-
-    return describe_hardware()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 
 from farm.spec.space import Choice, Config, Range, Space, count, draw
 
-Scores = Mapping[int, float]  # by rung
+Scores = Mapping[float, float]  # by rung
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Sampler:
 
     def tell(self, proposal: Proposal, value: float | None, rungs: Scores) -> None:
         """Report a score or, for a pruned trial, only its rungs. With neither, the point teaches nothing."""
-        for step, score in rungs.items():
+        for step, score in enumerate(rungs.values()):
             proposal.ticket.report(score, step)
         self.study.tell(proposal.ticket, value, _state(value, rungs))
 
@@ -53,7 +53,7 @@ class Sampler:
                 value=value,
                 params={node.name: decision for node, decision in made},
                 distributions={node.name: _distribution(node) for node, _ in made},
-                intermediate_values=dict(rungs),
+                intermediate_values=dict(enumerate(rungs.values())),
             )
         )
 

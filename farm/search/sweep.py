@@ -11,6 +11,7 @@ from farm.data.listing import refuse_inside
 from farm.errors import FarmError, SettingError
 from farm.search.backbones import Backbones
 from farm.search.candidates import Resolver
+from farm.search.capacity import gpu_share
 from farm.search.coordinator import Coordinator
 from farm.search.exploration import Exploration
 from farm.search.finishing import Finisher
@@ -104,16 +105,22 @@ def _explore(
 
     refresh()
     supplies = workers.supplies
+    shares = {
+        each.search.name: gpu_share(each.search, each.resolver.backbones, gpus=workers.nodes.gpus)
+        for each in explorations
+    }
     from farm.search.tuning import run_trials
 
     coordinator = Coordinator(explorations, history, task, writer, progress, refresh, deadline)
     try:
-        run_trials(coordinator, supplies, workers.capacity)
+        run_trials(coordinator, supplies, workers.nodes, shares)
     except BaseException:
         coordinator.tick(last=True)
         refresh()
         raise
     coordinator.tick(last=True)
+    if not coordinator.dropped and not any(each.wanted for each in busy):
+        coordinator.checkpoints.clear()  # of trials that the spec no longer has
     if coordinator.out_of_time:
         starved = [each.search.name for each in busy if not coordinator.paces[each.search.name].finished]
         progress.note(

@@ -1,9 +1,13 @@
 """A trial as Tune runs it, on an actor that lives on for the next."""
 
+import errno
+import faulthandler
 import math
+import sys
 import time
 import traceback
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,10 +17,27 @@ from ray import tune
 from farm.analysis.metrics import score
 from farm.errors import FarmError
 from farm.search.depot import RemoteSupplies
+from farm.store.checkpoints import Checkpoint
 from farm.store.schema import TRAINING_METRICS, Row
 from farm.training.steps import trial_steps
 from farm.training.task import Task
-from farm.training.trial import Step, Trial
+from farm.training.trial import Course, Step, Trial
+
+STDERR = 2
+
+
+@dataclass(frozen=True)
+class Order:
+    """A trial, and how to run it. Only the trial decides the result."""
+
+    trial: Trial
+    metric: str
+    share: bool
+    early: tuple[float, ...]
+    gpu: float
+    time_limit: float
+    checkpoint_seconds: float
+    resumes: bool
 
 
 class TrialActor(tune.Trainable):
@@ -25,35 +46,64 @@ class TrialActor(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        trial = new_config["trial"]
-        self.reports = self._reports(
-            trial, self.supplies.of(trial.id), new_config["metric"], new_config["share"]
-        )
+        self.order: Order = new_config["order"]
+        self.reports = _reports(self.order, self.task, self.supplies.of(self.order.trial.id))
         return True
 
     def step(self) -> dict[str, Any]:
-        return next(self.reports)
-
-    def _reports(
-        self, trial: Trial, supplies: RemoteSupplies, metric: str, share: bool
-    ) -> Iterator[dict[str, Any]]:
-        task = self.task
-        pooled = np.zeros((len(task.labels), len(task.classes)), np.float32)
-        began = time.perf_counter()
+        faulthandler.dump_traceback_later(self.order.time_limit, exit=True, file=STDERR)
         try:
-            for step in trial_steps(trial, task, supplies, share=share):
-                row = curve_row(step, task, metric) | {"seconds": time.perf_counter() - began}
-                report: dict[str, Any] = {"curve": [row]}  # in a list, or Tune would flatten it
-                if step.final is not None:
-                    pooled[task.split(step.fold)[1]] = step.final
-                    if step.fold == task.folds - 1:
-                        report |= {"done": True, "outcome": ray.put((pooled[task.scored], step.costs))}
-                yield report
-                began = time.perf_counter()
+            return next(self.reports)
         # Tune would end the actor of a trial that raises, and the next trial would pay for a new one.
         except Exception as error:
-            supplies.release()
-            yield {"done": True, "error": reason(error), "traceback": traceback.format_exc()}
+            report = {"done": True, "error": reason(error), "traceback": traceback.format_exc()}
+            cause = getattr(error, "cause", None) or error
+            report["disk_full"] = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
+            report["gpu_full"] = type(cause).__name__ == "OutOfMemoryError" and "torch" in sys.modules
+            del cause
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+        self.supplies.of(self.order.trial.id).release()
+        if report["gpu_full"]:
+            sys.modules["torch"].cuda.empty_cache()  # for the trials that share the GPU
+        return report
+
+
+def _reports(order: Order, task: Task, supplies: RemoteSupplies) -> Iterator[dict[str, Any]]:
+    trial, on_gpu = order.trial, order.gpu > 0
+    saved = supplies.checkpoint() if order.resumes else None
+    if saved is None or saved.on_gpu != on_gpu:  # the two have different random generators
+        blank = np.zeros((len(task.labels), len(task.classes)), np.float32)
+        saved = Checkpoint({}, [], blank, b"", on_gpu)
+    curve, pooled = list(saved.curve), saved.pooled.copy()
+    for row in curve:
+        yield {"curve": [row]}  # in a list, or Tune would flatten it
+    began = kept = time.perf_counter()
+    for step in trial_steps(trial, task, supplies, _course(order, saved)):
+        curve.append(curve_row(step, task, order.metric) | {"seconds": time.perf_counter() - began})
+        report: dict[str, Any] = {"curve": curve[-1:]}
+        if step.final is not None:
+            pooled[task.split(step.fold)[1]] = step.final
+        if step.final is not None and step.fold == task.folds - 1:
+            report |= {"done": True, "outcome": ray.put((pooled[task.scored], step.costs))}
+        elif time.perf_counter() - kept >= order.checkpoint_seconds and (
+            step.state or step.final is not None
+        ):
+            point = trial.config | {"seed": trial.seed}
+            supplies.save(Checkpoint(point, curve, pooled, step.state() if step.state else b"", on_gpu))
+            kept = time.perf_counter()
+        yield report
+        began = time.perf_counter()
+
+
+def _course(order: Order, saved: Checkpoint) -> Course:
+    if not saved.curve:
+        return Course(order.share, order.early)
+    last = saved.curve[-1]
+    if not saved.training:
+        return Course(order.share, order.early, last["fold"] + 1)
+    seconds = sum(row["seconds"] for row in saved.curve if row["fold"] == last["fold"])
+    return Course(order.share, order.early, last["fold"], last["epoch"], saved.training, seconds)
 
 
 def curve_row(step: Step, task: Task, metric: str) -> Row:

@@ -3,110 +3,79 @@
 import itertools
 import logging
 import tempfile
-from collections.abc import Sequence
-from types import SimpleNamespace
+from collections.abc import Mapping
 from typing import Any
 
 import ray
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from farm.search.coordinator import Coordinator, Flight
+from farm.errors import FarmError
+from farm.search.coordinator import Coordinator
 from farm.search.depot import RemoteSupplies
+from farm.search.dispatch import CHECKPOINT_SECONDS, Dispatcher
 from farm.search.exploration import Exploration
-from farm.search.history import History, rung_scores
-from farm.search.runtime import Capacity
-from farm.search.trainable import TrialActor, reason
+from farm.search.nodes import Nodes
+from farm.search.rungs import Rungs
+from farm.search.trainable import Order, TrialActor, reason
 from farm.spec.classifiers import SOFTMAX
 from farm.spec.space import extremes
 from farm.store.schema import Row
 
 WAVE = 1000  # Tune's controller slows as trials pile up, so it is started afresh after this many
-RETRIES = 2  # of a trial whose process died
 
 log = logging.getLogger(__name__)
 
 
-def run_trials(coordinator: Coordinator, supplies: RemoteSupplies, capacity: Capacity) -> None:
+def run_trials(
+    coordinator: Coordinator, supplies: RemoteSupplies, nodes: Nodes, gpu_shares: Mapping[str, float]
+) -> None:
     rungs = {each.search.name: Rungs(each, coordinator.history) for each in coordinator.explorations}
-    recording = _Recording(coordinator, supplies, rungs)
+    actor = tune.with_parameters(TrialActor, task=coordinator.task, supplies=supplies)
     # Searches that need the same resources share one Tuner, and so its warm actors.
-    together = itertools.groupby(coordinator.explorations, lambda each: capacity.request(each.search.network))
+    together = itertools.groupby(coordinator.explorations, lambda each: gpu_shares[each.search.name])
     waiting = len(coordinator.explorations)
-    for request, group in together:
+    for gpu, group in together:
         explorations = list(group)
         waiting -= len(explorations)
         coordinator.begin_turn(len(explorations), waiting)
-        coordinator.slots = capacity.slots(request)
-        actor = tune.with_parameters(TrialActor, task=coordinator.task, supplies=supplies)
-        while any(each.wanted for each in explorations) and not coordinator.out_of_time:
-            with tempfile.TemporaryDirectory(prefix="farm-tune-") as scratch:
-                tune.Tuner(
-                    tune.with_resources(actor, request),
-                    tune_config=tune.TuneConfig(
-                        search_alg=_Proposals(coordinator, explorations),
-                        scheduler=_Pruning(recording),
-                        num_samples=WAVE,
-                        max_concurrent_trials=coordinator.slots,
-                        reuse_actors=True,
-                        trial_dirname_creator=lambda trial: trial.trial_id,
-                    ),
-                    run_config=tune.RunConfig(
-                        storage_path=scratch,
-                        verbose=0,
-                        stop=_Deadline(coordinator),
-                        callbacks=[recording],
-                        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                        failure_config=tune.FailureConfig(max_failures=RETRIES),
-                    ),
-                ).fit()
-            if coordinator.out_of_time:
-                for trial_id in coordinator.flights:
-                    supplies.of(trial_id).release()
-                coordinator.abandon()
-            if coordinator.flights:
+        dispatcher = Dispatcher(coordinator, explorations, gpu, lambda: nodes.capacity)
+        while dispatcher.busy:
+            _run_wave(actor, _Recording(dispatcher, supplies, rungs, nodes))
+            if dispatcher.launched and not coordinator.out_of_time:
                 raise RuntimeError(
                     "Ray Tune stopped with trials unfinished. See logs/ray.log in the run folder."
                 )
+        for trial_id in coordinator.flights:
+            supplies.of(trial_id).release()
+        coordinator.abandon()
 
 
-class Rungs:
-    """One search's ASHA, which starts with the scores of the search's stored trials."""
+def _run_wave(actor: Any, recording: "_Recording") -> None:
+    with tempfile.TemporaryDirectory(prefix="farm-tune-") as scratch:
+        tune.Tuner(
+            tune.with_resources(actor, _resources),
+            tune_config=tune.TuneConfig(
+                search_alg=_Proposals(recording.dispatcher),
+                scheduler=_Pruning(recording),
+                num_samples=WAVE,
+                max_concurrent_trials=WAVE,  # the dispatcher sets the pace, as nodes come and go
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                stop=_Deadline(recording.coordinator),
+                callbacks=[recording],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
 
-    def __init__(self, exploration: Exploration, history: History) -> None:
-        self.exploration, self.history = exploration, history
-        self._asha: ASHAScheduler | None = None
 
-    def stops(self, flight: Flight) -> bool:
-        """Whether the trial has just reached a rung, and fallen short there."""
-        scores = rung_scores(self.exploration.search, self.history.metric, flight.curve)
-        step = len(flight.curve)
-        return step in scores and self._report(self._started(), flight.trial.id, step, scores[step])
-
-    def _started(self) -> ASHAScheduler:
-        search = self.exploration.search
-        if self._asha is None:
-            assert search.asha
-            self._asha = ASHAScheduler(
-                time_attr="step",
-                metric="score",
-                mode="max",
-                max_t=search.asha.last + 1,
-                grace_period=search.asha.grace,
-                reduction_factor=search.asha.reduction,
-                stop_last_trials=False,
-            )
-            for trial_id, record in self.exploration.known.items():
-                for step, score in self.history.lesson(record, search)[1].items():
-                    self._report(self._asha, trial_id, step, score)
-        return self._asha
-
-    @staticmethod
-    def _report(asha: Any, trial_id: str, step: int, score: float) -> bool:
-        trial = SimpleNamespace(trial_id=trial_id)
-        asha.on_trial_add(None, trial)
-        return asha.on_trial_result(None, trial, {"step": step, "score": score}) == ASHAScheduler.STOP
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    return tune.PlacementGroupFactory([{"CPU": 1, "GPU": config["order"].gpu}])
 
 
 class _Attached:
@@ -131,17 +100,27 @@ class _Deadline(_Attached, tune.Stopper):
 
 
 class _Proposals(_Attached, Searcher):
-    def __init__(self, coordinator: Coordinator, explorations: Sequence[Exploration]) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.coordinator, self.explorations = coordinator, explorations
-        self.sharing = {each.search.name: _has_siblings(each) for each in explorations}
+        self.dispatcher = dispatcher
+        self.sharing = {each.search.name: _has_siblings(each) for each in dispatcher.explorations}
 
     def suggest(self, trial_id: str) -> Any:
-        flight = self.coordinator.start(self.explorations)
-        if flight is None:
-            return Searcher.FINISHED
-        share = self.sharing[flight.exploration.search.name]
-        return {"trial": flight.trial, "metric": self.coordinator.history.metric, "share": share}
+        launch, coordinator = self.dispatcher.next(), self.dispatcher.coordinator
+        if launch is None:
+            return None if self.dispatcher.launched else Searcher.FINISHED
+        trial, search = launch.flight.trial, launch.flight.exploration.search
+        order = Order(
+            trial=trial,
+            metric=coordinator.history.metric,
+            share=self.sharing[search.name],
+            early=tuple(rung for rung in search.asha.rungs if rung < 1) if search.asha else (),
+            gpu=launch.gpu,
+            time_limit=search.time_limit,
+            checkpoint_seconds=CHECKPOINT_SECONDS,
+            resumes=coordinator.checkpoints.has(trial.id),
+        )
+        return {"order": order}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Recording` tells the sampler, because it sees the predictions."""
@@ -151,16 +130,22 @@ class _Proposals(_Attached, Searcher):
 
 
 class _Recording(_Attached, tune.Callback):
-    """Passes what trials report to the coordinator."""
+    """Passes what trials report to the coordinator, and their setbacks to the dispatcher."""
 
-    def __init__(self, coordinator: Coordinator, supplies: RemoteSupplies, rungs: dict[str, Rungs]) -> None:
-        self.coordinator, self.supplies, self.rungs = coordinator, supplies, rungs
+    def __init__(
+        self, dispatcher: Dispatcher, supplies: RemoteSupplies, rungs: dict[str, Rungs], nodes: Nodes
+    ) -> None:
+        self.dispatcher, self.coordinator = dispatcher, dispatcher.coordinator
+        self.supplies, self.rungs, self.nodes = supplies, rungs, nodes
 
     def note_step(self, trial: Any, row: Row) -> bool:
         """Add a step to the trial's curve and its search's rungs. Returns whether ASHA stops it."""
-        flight = self.coordinator.flights[_id(trial)]
+        flight = self.dispatcher.hear(_id(trial))
         flight.curve.append(row)
         return self.rungs[flight.exploration.search.name].stops(flight)
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self.dispatcher.hear(_id(trial))
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
@@ -169,25 +154,35 @@ class _Recording(_Attached, tune.Callback):
             self.note_step(trial, result["curve"][0])  # Tune does not show a scheduler the last step
             # Tune keeps each trial's last result, and would pin the predictions in the object store.
             probabilities, costs = ray.get(result.pop("outcome"))
-            self.coordinator.finish(_id(trial), probabilities=probabilities.copy(), costs=costs)
+            self._finish(trial, probabilities=probabilities.copy(), costs=costs)
+        elif result.get("disk_full"):
+            raise FarmError(
+                f"A disk is full: {result['error']}. Finished trials are kept. Make room for the run folder "
+                "and the cache (see farm cache), and run the command again."
+            )
+        elif result.get("gpu_full"):
+            self.dispatcher.out_of_gpu_memory(_id(trial), result["error"])
         elif result["done"]:
             if "error" in result:
                 log.error("Trial %s failed.\n%s", _id(trial), result["traceback"])
-            self.coordinator.finish(_id(trial), error=result.get("error"))
+            self._finish(trial, error=result.get("error"))
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        """Tune itself restarts a trial whose node was taken back with notice, as a spot instance is."""
         self.supplies.of(_id(trial)).release()
         self.coordinator.flights[_id(trial)].curve.clear()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self.supplies.of(_id(trial)).release()
-        error = (
-            f"its process died {RETRIES + 1} times, perhaps for lack of memory. {reason(trial.get_error())}"
-        )
-        self.coordinator.finish(_id(trial), error=error)
+        self.dispatcher.died(_id(trial), reason(trial.get_error()))
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         self.coordinator.tick()
+        self.nodes.expect(self.dispatcher.gpu)
+
+    def _finish(self, trial: Any, **outcome: Any) -> None:
+        del self.dispatcher.launched[_id(trial)]
+        self.coordinator.finish(_id(trial), **outcome)
 
 
 class _Pruning(_Attached, FIFOScheduler):
@@ -202,7 +197,7 @@ class _Pruning(_Attached, FIFOScheduler):
 
 
 def _id(trial: Any) -> str:
-    return trial.config["trial"].id
+    return trial.config["order"].trial.id
 
 
 def _has_siblings(exploration: Exploration) -> bool:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from farm.errors import FarmError
 from farm.progress import Progress
-from farm.search.runtime import Capacity, ray_session, worker_hardware
+from farm.search.runtime import ray_session
+from farm.store.checkpoints import Checkpoints
 from farm.store.writer import Writer
 from farm.training.supplies import LocalSupplies
 from farm.training.task import Task
@@ -16,6 +17,7 @@ from farm.training.trial import Trial
 
 if TYPE_CHECKING:
     from farm.search.depot import RemoteSupplies
+    from farm.search.nodes import Nodes
 
 
 class Workers:
@@ -33,16 +35,20 @@ class Workers:
         self._stack.close()
 
     @cached_property
-    def capacity(self) -> Capacity:
+    def nodes(self) -> "Nodes":
         with self.progress.stage("Starting Ray"):
-            return self._stack.enter_context(ray_session(self.log, self.address))
+            joined = self._stack.enter_context(ray_session(self.log, self.address))
+            from farm.search.nodes import Nodes
+
+            return Nodes(self.progress, joined=joined)
 
     @cached_property
     def supplies(self) -> "RemoteSupplies":
-        capacity = self.capacity  # Ray must not be imported before this
+        gpus = self.nodes.gpus  # Ray must not be imported before this
         from farm.search.depot import RemoteSupplies
 
-        return self._stack.enter_context(RemoteSupplies.open(self.local, capacity))
+        checkpoints = Checkpoints(self.writer.folder.path.absolute())
+        return self._stack.enter_context(RemoteSupplies.open(self.local, checkpoints, gpus=gpus))
 
     def native_precision(self) -> str:
         """A run keeps its first answer, so that on other hardware it is still the same run."""
@@ -50,37 +56,35 @@ class Workers:
         if "hardware" not in facts:
             _ = self.supplies  # first, or the depot would take a process that has just imported torch
             with self.progress.stage("Starting workers"):
-                hardware = asdict(worker_hardware(self.capacity))
-            self.writer.update_facts(
-                hardware=hardware | {"cpus": self.capacity.cpus, "gpus": self.capacity.gpus}
-            )
+                hardware = asdict(self.nodes.hardware())
+            capacity = self.nodes.capacity
+            self.writer.update_facts(hardware=hardware | {"cpus": capacity.cpus, "gpus": capacity.gpus})
         return facts["hardware"]["precision"]
 
     def each(
         self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
     ) -> list[Any]:
         """`function(trial, task, supplies, *rest)` for each `(trial, *rest)`, side by side."""
-        supplies = self.supplies
+        supplies, nodes = self.supplies, self.nodes
         import ray
 
         from farm.search.trainable import reason
 
         def submit(trial: Trial, *rest: Any) -> Any:
-            request = self.capacity.request(trial.network)
-            remote = ray.remote(num_cpus=request["cpu"], num_gpus=request.get("gpu", 0))(function)
+            remote = ray.remote(num_cpus=1, num_gpus=int(nodes.gpus and trial.network))(function)
             return remote.remote(trial, task, supplies.of(trial.id), *rest)
 
         with self.progress.stage(stage, len(jobs)) as advance:
             # Networks take longest, so they start first.
             order = sorted(range(len(jobs)), key=lambda index: not jobs[index][0].network)
-            most = self.capacity.slots(self.capacity.request(network=False))
+            most, gpu = max(1, nodes.capacity.slots(0)), int(nodes.gpus and jobs[order[0]][0].network)
             waiting: dict[Any, int] = {}
             results = {}
             while order or waiting:
                 while order and len(waiting) < most:
                     index = order.pop(0)
                     waiting[submit(*jobs[index])] = index
-                done = ray.wait(list(waiting))[0][0]
+                done = nodes.first_done(list(waiting), gpu)
                 index = waiting.pop(done)
                 try:
                     results[index] = ray.get(done)

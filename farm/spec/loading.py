@@ -3,7 +3,6 @@
 import difflib
 import io
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +17,12 @@ from farm.spec.ensembles import EnsembleSpec, StatisticsSpec, check_ensembles
 from farm.spec.leaks import AUGMENT_FIRST, STOP_ON_SCORED
 from farm.spec.metrics import METRICS
 from farm.spec.search import SchedulerSpec, Search, SearchSpec, resolve_search
-from farm.spec.section import Section
+from farm.spec.section import Duration, Section
 from farm.spec.source import Source
 from farm.spec.space import extremes
 
 Overrides = Iterable[str] | Mapping[str, Any]
 PathLike = str | os.PathLike[str]
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class SpecFile(Section):
@@ -35,7 +32,7 @@ class SpecFile(Section):
     metric: str = "auc"
     seed: int = Field(0, ge=0, lt=2**31)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    budget: float | None = None
+    budget: Duration | None = None
     searches: dict[str, SearchSpec] = Field(min_length=1)
     ensembles: dict[str, EnsembleSpec] = Field(default_factory=dict)
     statistics: StatisticsSpec = Field(default_factory=StatisticsSpec)
@@ -46,18 +43,6 @@ class SpecFile(Section):
         if name.lower() not in METRICS:
             raise ValueError(unknown("metric", name, METRICS))
         return name.lower()
-
-    @field_validator("budget", mode="before")
-    @classmethod
-    def _seconds(cls, given: Any) -> float | None:
-        if given is None:
-            return None
-        text = str(given).lower().replace(" ", "")
-        spans = re.findall(r"(\d+\.?\d*)(s|min|m|h|d)", text)
-        seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in spans)
-        if not seconds or "".join(map("".join, spans)) != text:
-            raise ValueError(f"{given!r} is no length of time. Give its unit, as in 90s, 30m or 1h30m.")
-        return seconds
 
     @field_validator("name")
     @classmethod
@@ -110,8 +95,7 @@ class Spec:
             "trials": search.trials,
             "epochs": search.epochs,
             "scheduler": asha or "none",
-            "defaults": given.get("defaults"),
-            "space": given.get("space"),
+            **{name: given.get(name) for name in ("gpu", "time_limit", "defaults", "space")},
         }
         return {name: value for name, value in settings.items() if value is not None}
 

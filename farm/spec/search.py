@@ -1,6 +1,7 @@
 """One search of a spec: a model, a space, and how the space is explored."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from farm.errors import Key, SettingError, unknown
 from farm.spec.classifiers import CLASSIFIERS
 from farm.spec.grammar import parse_space
 from farm.spec.models import MODELS
-from farm.spec.section import Section
+from farm.spec.section import Duration, Section
 from farm.spec.space import Fixed, Range, Space, branches, extremes, leaves
 from farm.spec.vanilla import final_side
 
@@ -24,13 +25,21 @@ SAMPLERS = {
 }
 ADAPTIVE = ("tpe", "gp")
 DEFAULT_EPOCHS = 10
+DEFAULT_TIME_LIMIT = 3 * 3600.0
 # Later folds stay clean of pruning, for the score that is corrected for selection.
 FOLDS_WITH_RUNGS = 2
 
 
 class AshaSpec(Section):
-    grace: int = Field(1, ge=1)
+    grace: float = Field(1, ge=0.01, le=10_000)
     reduction: int | None = Field(None, ge=2)
+
+    @field_validator("grace")
+    @classmethod
+    def _whole_from_one(cls, grace: float) -> float:
+        if grace >= 1 and grace % 1:
+            raise ValueError(f"{grace} is neither a whole number of steps nor a share of the first epoch.")
+        return int(grace) if grace >= 1 else grace
 
 
 class SchedulerSpec(Section):
@@ -43,6 +52,8 @@ class SearchSpec(Section):
     trials: int | None = Field(None, ge=1, strict=True)
     epochs: int | None = Field(None, ge=1, le=10_000, strict=True)
     scheduler: SchedulerSpec | Literal[False] | None = None
+    gpu: float | None = Field(None, ge=0.01, le=1)
+    time_limit: Duration = DEFAULT_TIME_LIMIT
     defaults: Literal["farm", "library"] = "farm"
     space: dict[str, Any] = Field(default_factory=dict)
 
@@ -66,16 +77,22 @@ class SearchSpec(Section):
 
 @dataclass(frozen=True)
 class Asha:
-    """Rungs lie at `grace`, then at each `reduction` times further, and one in `reduction` passes each."""
+    """Rungs lie at `grace`, then at each `reduction` times further, and one in `reduction` passes each.
 
-    grace: int
+    Those within the first epoch are shares of it, and the others are rounded to whole steps.
+    """
+
+    grace: float
     reduction: int
     last: int  # the last step that may be a rung
 
-    @property
-    def rungs(self) -> list[int]:
-        steps = (self.grace * self.reduction**power for power in range(self.last.bit_length()))
-        return [step for step in steps if step <= self.last]
+    @cached_property
+    def rungs(self) -> list[float]:
+        rungs, step = [], self.grace
+        while (rung := round(step, 2) if step < 0.9 else round(step)) <= self.last or rung < 1:
+            rungs.append(rung)
+            step *= self.reduction
+        return rungs
 
 
 @dataclass(frozen=True)
@@ -87,6 +104,8 @@ class Search:
     epochs: int | None  # of the trials that have no phases
     asha: Asha | None
     space: Space
+    gpu: float | None  # the share of one that a trial takes, if the spec says
+    time_limit: float  # seconds for one step
 
     @property
     def network(self) -> bool:
@@ -96,7 +115,7 @@ class Search:
         """How many folds, from the first, pruning looks at. A data set's own split may decide `folds`."""
         if self.asha is None:
             return 0
-        return 1 if self.network else max((rung for rung in self.asha.rungs if rung < folds), default=0)
+        return 1 if self.network else max((int(rung) for rung in self.asha.rungs if rung < folds), default=0)
 
 
 def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, timed: bool = False) -> Search:
@@ -109,6 +128,11 @@ def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, ti
         beside = "'phases', which have their own" if network else f"model: {given.model}"
         raise SettingError((*key, "epochs"), f"has no effect with {beside}. Remove it.")
     epochs = (given.epochs or DEFAULT_EPOCHS) if network and not phased else None
+
+    if given.gpu and not network:
+        raise SettingError(
+            (*key, "gpu"), "has no effect on frozen features, which are extracted on any GPU. Remove it."
+        )
 
     sampler = given.sampler or ("tpe" if given.trials else "grid")
     if sampler == "grid":
@@ -128,7 +152,7 @@ def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, ti
     # Stopping a trial at its very last step would save nothing.
     last = min(steps, (steps * folds if network else folds) - 1)
     asha = _resolve_asha(given, last, (*key, "scheduler"))
-    return Search(name, given.model, sampler, given.trials, epochs, asha, space)
+    return Search(name, given.model, sampler, given.trials, epochs, asha, space, given.gpu, given.time_limit)
 
 
 def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
@@ -158,6 +182,8 @@ def _resolve_asha(given: SearchSpec, last: int, key: Key) -> Asha | None:
         return None
     wanted = given.scheduler.asha if given.scheduler else AshaSpec()
     network = MODELS[given.model].network
+    if wanted.grace < 1 and not network:
+        raise SettingError((*key, "asha", "grace"), "counts folds here, so it must be 1 or more.")
     asha = Asha(wanted.grace, wanted.reduction or (3 if network else 2), last)
     if given.scheduler and not asha.rungs:
         cure = f"Lower its grace to {last} or less" if last else f"Add {'epochs' if network else 'folds'}"

@@ -23,7 +23,7 @@ SCHEMAS = {
         [
             ("trial_id", pa.string()),
             ("fold", pa.int32()),
-            ("epoch", pa.int32()),
+            ("epoch", pa.float64()),
             ("seconds", pa.float64()),
             *((name, pa.float64()) for name in ("loss", *METRICS)),
             *((f"train_{name}", pa.float64()) for name in TRAINING_METRICS),

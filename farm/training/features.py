@@ -36,10 +36,10 @@ class View:
 _recent: OrderedDict[str, View] = OrderedDict()
 
 
-def features_steps(trial: Trial, task: Task, supplies: Supplies) -> Iterator[Step]:
+def features_steps(trial: Trial, task: Task, supplies: Supplies, first_fold: int) -> Iterator[Step]:
     views = feature_views(trial, len(task.labels), supplies)
     plain, seconds = views[0], []
-    for fold in range(task.folds):
+    for fold in range(first_fold, task.folds):
         held = task.split(fold)[1]
         began = time.perf_counter()
         classifier = fit_on_views(trial, task, views, fold)

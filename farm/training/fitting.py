@@ -1,8 +1,9 @@
 """The training loop of a network."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,9 +16,10 @@ from farm.spec.optimizers import find_optimizer
 from farm.spec.space import chosen
 from farm.training.device import autocast
 from farm.training.inputs import Images
+from farm.training.snapshot import Snapshot, Training
 from farm.training.stopping import Patience, stopping_split
 from farm.training.task import Task
-from farm.training.trial import Phase, Trial
+from farm.training.trial import Course, Phase, Trial
 
 WARM_UP = 0.25  # the share of a one-cycle phase in which the rate climbs
 
@@ -32,14 +34,17 @@ SCHEDULES = {
 
 @dataclass(frozen=True)
 class Epoch:
-    """The batches that an epoch trained on."""
+    """The batches that an epoch, or the start of the first, trained on."""
 
     labels: np.ndarray
     probabilities: np.ndarray
-    last: bool
+    last: bool = False
+    state: Callable[[], bytes] | None = None
 
 
-def train_epochs(network: Network, trial: Trial, images: Images, task: Task, fold: int) -> Iterator[Epoch]:
+def train_epochs(
+    network: Network, trial: Trial, images: Images, task: Task, fold: int, course: Course
+) -> Iterator[Epoch]:
     """Train for a fold. At each yield the network is in evaluation mode."""
     device, config, seed = images.device, trial.config, trial.fold_seed(fold)
     rows, watched = _rows(trial, task, fold)
@@ -64,7 +69,21 @@ def train_epochs(network: Network, trial: Trial, images: Images, task: Task, fol
             logits, torch.tensor(task.labels[watched], device=device).long(), weights
         ).item()
 
-    for number, phase in enumerate(trial.phases, 1):
+    def start_epoch() -> None:
+        network.train()
+        for module in frozen:
+            module.training = False  # which keeps BatchNorm's statistics
+
+    def so_far() -> Epoch:
+        network.eval()
+        probabilities = torch.cat(outputs).softmax(1).cpu().numpy()
+        if not np.isfinite(probabilities).all():
+            raise FarmError(f"the loss became NaN at lr {phase.lr:g}. A lower rate may cure it.")
+        return Epoch(targets[order[: len(probabilities)]].cpu().numpy(), probabilities)
+
+    saved = Snapshot(course.state) if course.state else None
+    early = list(course.early) if fold == 0 and not saved else []
+    for number, phase in list(enumerate(trial.phases))[saved.phase if saved else 0 :]:
         frozen = network.freeze(phase.unfreeze)
         optimizer = _optimizer(network, trial, phase)
         patience = (
@@ -72,15 +91,17 @@ def train_epochs(network: Network, trial: Trial, images: Images, task: Task, fol
             if isinstance(config["patience"], int)
             else None
         )
-        for epoch in range(phase.epochs):
-            network.train()
-            for module in frozen:
-                module.training = False  # which keeps BatchNorm's statistics
+        training, first = Training(network, optimizer, scaler, generator, patience), 0
+        if saved:
+            training.restore(saved)
+            first, saved = saved.epoch, None
+        for epoch in range(first, phase.epochs):
+            start_epoch()
             if config["balance"] == "sampling":
                 order = torch.multinomial(rarity[targets], length, replacement=True, generator=generator)
             else:
                 order = torch.randperm(len(rows), device=device, generator=generator)[:length]
-            outputs = []
+            outputs: list[torch.Tensor] = []
             for index, batch in enumerate(order.split(batch_size), epoch * batches):
                 for group in optimizer.param_groups:
                     group["lr"] = phase.lr * schedule(index / (phase.epochs * batches))
@@ -93,13 +114,19 @@ def train_epochs(network: Network, trial: Trial, images: Images, task: Task, fol
                 scaler.update()
                 optimizer.zero_grad()
                 outputs.append(logits.detach())
-            network.eval()
-            probabilities = torch.cat(outputs).softmax(1).cpu().numpy()
-            if not np.isfinite(probabilities).all():
-                raise FarmError(f"the loss became NaN at lr {phase.lr:g}. A lower rate may cure it.")
-            ended = epoch == phase.epochs - 1
+                while early and len(outputs) >= early[0] * batches:
+                    del early[0]
+                    yield so_far()
+                    start_epoch()
+            whole, ended = so_far(), epoch == phase.epochs - 1
             ended = patience.ends_phase(last=ended) if patience else ended
-            yield Epoch(targets[order].cpu().numpy(), probabilities, ended and number == len(trial.phases))
+            if ended and number == len(trial.phases) - 1:
+                yield replace(whole, last=True)
+            elif trial.has_own("optimizer"):  # its state may be more than tensors
+                yield whole
+            else:
+                following = (number + 1, 0) if ended else (number, epoch + 1)
+                yield replace(whole, state=partial(training.snapshot, *following))
             if ended:
                 break
 

@@ -1,7 +1,7 @@
 """A trial of a network: it is trained anew for each fold."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -15,22 +15,26 @@ from farm.training.fitting import Epoch, train_epochs
 from farm.training.inputs import Images, resident_pixels
 from farm.training.supplies import Arrays, Supplies, recall
 from farm.training.task import Task
-from farm.training.trial import Costs, Step, Trial
+from farm.training.trial import Costs, Course, Step, Trial
+
+Epochs = Iterator[tuple[Arrays, Callable[[], bytes] | None]]  # each one's results, and its `Step.state`
+WHOLE = Course()
 
 
-def network_steps(trial: Trial, task: Task, supplies: Supplies, *, share: bool) -> Iterator[Step]:
-    """With `share`, each epoch's results are kept for the trials that differ only in their classifier."""
+def network_steps(trial: Trial, task: Task, supplies: Supplies, course: Course) -> Iterator[Step]:
     own_head = trial.config["classifier"] == SOFTMAX
-    for fold in range(task.folds):
-        epochs = _epochs(trial, task, supplies, fold, with_features=share or not own_head)
-        if share:
+    for fold in range(course.fold, task.folds):
+        if fold > course.fold:
+            course = Course(course.share)
+        marks = [*(course.early if fold == 0 else ()), *range(1, trial.steps_per_fold + 1)]
+        marks = [mark for mark in marks if mark > course.epochs_done]
+        epochs = _epochs(trial, task, supplies, fold, course, with_features=course.share or not own_head)
+        if course.share:
             epochs = _shared(
-                epochs,
-                [digest(trial.key("classifier"), fold, n) for n in range(trial.steps_per_fold)],
-                supplies,
+                epochs, [digest(trial.key("classifier"), fold, mark) for mark in marks], supplies
             )
-        seconds = 0.0
-        for epoch, arrays in enumerate(epochs, 1):
+        seconds = course.seconds
+        for epoch, (arrays, state) in zip(marks, epochs, strict=False):  # patience may end it sooner
             seconds += arrays["seconds"].item()
             final = costs = None
             if arrays["last"]:
@@ -43,11 +47,12 @@ def network_steps(trial: Trial, task: Task, supplies: Supplies, *, share: bool) 
                     latency += classifier.latency_ms(arrays["held_out_features"])
                 if fold == task.folds - 1:
                     costs = Costs(seconds, None, arrays["parameters"].item(), latency)
-            yield Step(fold, epoch, arrays["held_out"], (arrays["seen_labels"], arrays["seen"]), final, costs)
+            trained = arrays["seen_labels"], arrays["seen"]
+            yield Step(fold, epoch, arrays["held_out"], trained, final, costs, state)
 
 
 def start_training(
-    trial: Trial, task: Task, supplies: Supplies, fold: int
+    trial: Trial, task: Task, supplies: Supplies, fold: int, course: Course = WHOLE
 ) -> tuple[Network, Images, Iterator[Epoch]]:
     """A fresh network for a fold, its images, and an iterator that trains it an epoch at a time."""
     images = Images(trial, resident_pixels(supplies.pixels(trial.preparation)))
@@ -55,7 +60,7 @@ def start_training(
     network = build_network(
         trial, len(task.classes), supplies.weights(trial.weights) if trial.weights else None
     )
-    return network, images, train_epochs(network, trial, images, task, fold)
+    return network, images, train_epochs(network, trial, images, task, fold, course)
 
 
 @torch.no_grad()
@@ -63,25 +68,25 @@ def own_probabilities(network: Network, features: torch.Tensor) -> np.ndarray:
     return network.classify(features).softmax(1).cpu().numpy()
 
 
-def _shared(epochs: Iterator[Arrays], keys: list[str], supplies: Supplies) -> Iterator[Arrays]:
+def _shared(epochs: Epochs, keys: list[str], supplies: Supplies) -> Epochs:
     """Replay the epochs that another trial ran. If that one stopped short, train from the start."""
     replayed = 0
     while kept := recall(supplies, keys[replayed]):
         replayed += 1
-        yield kept
+        yield kept, None
         if kept["last"]:
             return
-    for epoch, arrays in enumerate(epochs):
+    for epoch, (arrays, state) in enumerate(epochs):
         if epoch >= replayed:
             supplies.keep(keys[epoch], arrays)
-            yield arrays
+            yield arrays, state
 
 
 def _epochs(
-    trial: Trial, task: Task, supplies: Supplies, fold: int, *, with_features: bool
-) -> Iterator[Arrays]:
+    trial: Trial, task: Task, supplies: Supplies, fold: int, course: Course, *, with_features: bool
+) -> Epochs:
     train, held = task.split(fold)
-    network, images, epochs = start_training(trial, task, supplies, fold)
+    network, images, epochs = start_training(trial, task, supplies, fold, course)
     began = time.perf_counter()
     for epoch in epochs:
         arrays = {"seconds": np.array(time.perf_counter() - began), "last": np.array(epoch.last)}
@@ -94,5 +99,5 @@ def _epochs(
             if with_features:
                 arrays["held_out_features"] = features.cpu().numpy()
                 arrays["train_features"] = images.through(network.embed, train).cpu().numpy()
-        yield arrays
+        yield arrays, epoch.state
         began = time.perf_counter()

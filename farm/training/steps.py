@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from farm.training.features import features_steps
 from farm.training.supplies import Supplies
 from farm.training.task import Task
-from farm.training.trial import Step, Trial
+from farm.training.trial import Course, Step, Trial
 
 
-def trial_steps(trial: Trial, task: Task, supplies: Supplies, *, share: bool = False) -> Iterator[Step]:
+def trial_steps(trial: Trial, task: Task, supplies: Supplies, course: Course) -> Iterator[Step]:
     """Run a trial fold by fold. A scheduler prunes it by not asking for the next step."""
     if not trial.network:
-        return features_steps(trial, task, supplies)
+        return features_steps(trial, task, supplies, course.fold)
     from farm.training.networks import network_steps
 
-    return network_steps(trial, task, supplies, share=share)
+    return network_steps(trial, task, supplies, course)

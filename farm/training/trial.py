@@ -1,6 +1,6 @@
 """What a trial is given, and what it reports."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -165,9 +165,24 @@ class Step:
     """A fold of frozen features, or an epoch of a network. Probabilities are (images, classes)."""
 
     fold: int
-    epoch: int | None
+    epoch: float | None  # how many have run, which is below 1 at an early rung
     held_out: np.ndarray  # probabilities after this step; for a network, from its own head
     # The labels and probabilities of the batches that this epoch trained on.
     trained: tuple[np.ndarray, np.ndarray] | None = None
     final: np.ndarray | None = None  # on a fold's last step, the trial's answer for that fold
     costs: Costs | None = None  # on the trial's last step
+    # Where a network could go on from here within its fold. Call it before the next step.
+    state: Callable[[], bytes] | None = None
+
+
+@dataclass(frozen=True)
+class Course:
+    """How a trial is run, which changes none of its results."""
+
+    share: bool = False  # keep each epoch's results for the trials that differ only in their classifier
+    early: tuple[float, ...] = ()  # shares of the very first epoch, after which to report too
+    # Where to start: at a fold, or within it after some epochs, from a `Step.state`.
+    fold: int = 0
+    epochs_done: int = 0
+    state: bytes = b""
+    seconds: float = 0  # that those epochs took

@@ -9,6 +9,7 @@ import sys
 import threading
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import psutil
 
@@ -41,37 +42,42 @@ def watch(*arguments):
 
 
 def cluster(spec, out, worker_cache, *hidden):
-    """Sweep on a head with no CPU and a worker with a declared GPU, to which `hidden` look empty."""
+    """Sweep on a head that has no GPU, and play its autoscaler. Prints the id of the node that it adds.
+
+    That node declares a GPU, and `hidden` look empty to it.
+    """
     from farm.search.runtime import loopback_only
 
-    with loopback_only():
+    kinds = {"head": {"resources": {"CPU": 1}}, "gpu": {"resources": {"CPU": 2, "GPU": 1}, "max_workers": 1}}
+    launched = {"available_node_types": kinds, "head_node_type": "head", "max_workers": 1}
+    (Path.home() / "ray_bootstrap_config.yaml").write_text(json.dumps(launched))
+    node = (
+        "import sys, time; from ray._private import node, parameter;"
+        "settings = parameter.RayParams(gcs_address=sys.argv[1], num_cpus=2, num_gpus=1,"
+        "node_ip_address='127.0.0.1', object_store_memory=200 << 20);"
+        "worker = node.Node(settings, head=False); time.sleep(600)"
+    )
+    hide = "".join(f'mount -t tmpfs none "{folder}" && ' for folder in hidden)
+    command = ["unshare", "--mount", "sh", "-c", hide + 'exec "$@"', "sh", sys.executable, "-c", node]
+    with loopback_only(), contextlib.ExitStack() as stack:
         import ray
 
-        import farm
-
-        context = ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False)
-        node = (
-            "import sys, time; from ray._private import node, parameter;"
-            "settings = parameter.RayParams(gcs_address=sys.argv[1], num_cpus=1, num_gpus=1,"
-            "node_ip_address='127.0.0.1', object_store_memory=200 << 20);"
-            "worker = node.Node(settings, head=False); time.sleep(600)"
+        head = ray.init("local", num_cpus=1, num_gpus=0, include_dashboard=False, log_to_driver=False)
+        stack.callback(ray.shutdown)
+        address = head.address_info["gcs_address"]
+        sweep = subprocess.Popen(
+            farm_command("sweep", spec, "--out", out, "--address", address),
+            stdout=sys.stderr,
+            stderr=subprocess.PIPE,
+            text=True,
         )
-        hide = "".join(f'mount -t tmpfs none "{folder}" && ' for folder in hidden)
-        command = ["unshare", "--mount", "sh", "-c", hide + 'exec "$@"', "sh", sys.executable, "-c", node]
-        worker = subprocess.Popen(
-            [*command, context.address_info["gcs_address"]], env=os.environ | {"FARM_CACHE": worker_cache}
-        )
-        try:
-            ray.get(ray.remote(lambda: None).remote(), timeout=120)
-            subprocess.run(
-                farm_command("sweep", spec, "--out", out, "--address", context.address_info["gcs_address"]),
-                check=True,
-                timeout=400,
-            )
-            print(len(farm.leaderboard(out)))
-        finally:
-            worker.terminate()
-            ray.shutdown()
+        for line in sweep.stderr:
+            sys.stderr.write(line)
+            if "Waiting for one node with a GPU" in line:
+                worker = subprocess.Popen([*command, address], env=os.environ | {"FARM_CACHE": worker_cache})
+                stack.callback(worker.terminate)
+        assert sweep.wait() == 0
+        print(*(each["NodeID"] for each in ray.nodes() if "GPU" in each["Resources"]))
 
 
 if __name__ == "__main__":

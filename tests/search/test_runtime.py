@@ -4,10 +4,10 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import farm
-from farm.search.runtime import Capacity
 from tests.making import write_spec
 
 LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -40,33 +40,33 @@ def test_ray_listens_on_loopback_contacts_nobody_and_leaves_home_alone(isolated,
     assert not list((tmp_path / "home").iterdir())
 
 
-def test_a_worker_needs_neither_the_data_nor_the_weights_nor_the_drivers_cache(
+def test_gpu_work_waits_for_a_worker_that_needs_neither_the_data_nor_the_weights(
     isolated, tmp_path, images, space, weights
 ):
-    searches = {
-        "frozen": {
-            "model": "features",
-            "scheduler": "none",
-            "space": space | {"augmentation": ["none", "flips"]},
-        },
-        "tuned": {"model": "finetune", "epochs": 1, "space": space | {"classifier": "logistic"}},
+    log = str(tmp_path / "places")
+    optimizer = {"tests.own_parts:placed_optimizer": {"log": log, "needs": [0.1, 0.9, 2]}}
+    frozen = {
+        "augmentation": ["none", "flips"],
+        "classifier": {"tests.own_parts:placed_classifier": {"log": log}},
     }
-    spec = write_spec(tmp_path, searches, images, seed=7)
-    isolated(
-        "cluster",
-        spec,
-        tmp_path / "run",
-        tmp_path / "cache",
-        images,
-        weights.parent,
-        os.environ["FARM_CACHE"],
-    )
+    searches = {
+        "frozen": {"model": "features", "scheduler": "none", "space": space | frozen},
+        "tuned": {
+            "model": "finetune",
+            "epochs": 1,
+            "scheduler": "none",
+            "space": space | {"optimizer": optimizer, "classifier": "logistic"},
+        },
+    }
+    spec = write_spec(tmp_path, searches, images, seed=7, split={"folds": 2, "test": 0})
+    hidden = images, weights.parent, os.environ["FARM_CACHE"]
+    worker = isolated("cluster", spec, tmp_path / "run", tmp_path / "cache", *hidden).strip()
+
     run = farm.load_run(tmp_path / "run")
-    assert list(run.trials.status) == ["complete"] * 3 and run.leaderboard.auc.min() > 0.7
-    assert run.facts["hardware"]["gpus"] == 1
-
-
-def test_networks_take_a_gpu_where_there_is_one_and_memory_limits_concurrency():
-    plenty, laptop = Capacity(cpus=16, gpus=2, memory=2**37), Capacity(cpus=12, gpus=0, memory=5 * 2**30)
-    assert [plenty.slots(plenty.request(network)) for network in (True, False)] == [2, 16]
-    assert "gpu" not in laptop.request(network=True) and laptop.slots({"cpu": 1}) == 3
+    assert len(run.leaderboard) == 4 and run.leaderboard.auc.min() > 0.7
+    assert "does not fit a whole GPU" in run.trials.query("status == 'failed'").error.item()
+    places = pd.read_csv(log, sep=" ", names=["kind", "gpu", "node"])
+    shares = places.groupby("kind").gpu.agg(list)
+    assert set(shares["classifier"]) == {0} and set(places.node[places.gpu > 0]) == {worker}
+    assert shares["needs-0.1"][:2] == [0.5, 0.5]
+    assert shares["needs-0.9"][:3] == [0.5, 1, 1] and shares["needs-2"] == [0.5, 1]

@@ -18,12 +18,7 @@ import farm
 from farm import FarmError
 from tests.making import draw_images, farm_command, run_farm, write_spec
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _own_parts_can_be_imported(request):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(request.config.rootpath), prepend=os.pathsep)
-        yield
+pytestmark = pytest.mark.usefixtures("own_parts")
 
 
 @pytest.fixture(scope="module")

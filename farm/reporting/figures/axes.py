@@ -51,12 +51,13 @@ def scores(values: Iterable[float | None], most: int = 5) -> Scale:
     return linear(values, most, ceiling=1)
 
 
-def counting(last: int) -> Scale:
-    """For trials, folds or epochs, from 1 to `last`."""
+def counting(last: float, first: float = 1) -> Scale:
+    """For trials, folds or epochs, from 1, or a share of the first epoch, to `last`."""
+    last = math.ceil(last)
     step = max(1, round(_step(last / 6)))
     marked = sorted({1, *range(step, last + 1, step)})
     margin = max(0.3, last * 0.02)
-    return Scale(1 - margin, last + margin, {number: f"{number:,}" for number in marked})
+    return Scale(first - margin, last + margin, {number: f"{number:,}" for number in marked})
 
 
 def logarithmic(values: Sequence[float]) -> Scale:

@@ -48,7 +48,7 @@ def _cells(trials: list[Trial]) -> Cells:
 
 
 def _first_step(trial: Trial) -> float | None:
-    return trial.steps[0] if trial.steps and not trial.error else None
+    return None if trial.error else trial.steps.get(1)
 
 
 def _heat_map(

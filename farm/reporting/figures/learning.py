@@ -22,7 +22,7 @@ SIDES = (("train_", "training", VERMILION, "5 3"), ("", "validation", BLUE, None
 
 def learning_curves(results: Results, network: Row) -> Iterator[Figure]:
     """`network` is a row of the leaderboard."""
-    rows = results.curve_of(network["trial_id"])
+    rows = [row for row in results.curve_of(network["trial_id"]) if row["epoch"] >= 1]
     for metric, title in PANELS.items():
         values = [row[prefix + metric] for row in rows for prefix, *_ in SIDES]
         y = linear(values) if metric == "loss" else scores(values)

@@ -45,18 +45,18 @@ def _best_so_far(search: Search, results: Results) -> Figure:
 
 
 def _pruning(search: Search, results: Results) -> Figure:
-    stops = Counter(len(trial.steps) for trial in search.scored if trial.status == PRUNED)
+    stops = Counter(max(trial.steps) for trial in search.scored if trial.status == PRUNED)
     # An even stride keeps the mix of early and late trials.
     shown = search.scored[:: -(-len(search.scored) // MOST_PATHS)]
     frozen = search.model == FEATURES
     plot = Plot(
-        counting(max(len(trial.steps) for trial in shown)),
-        scores(value for trial in shown for value in trial.steps),
+        counting(max(max(trial.steps) for trial in shown), min(min(trial.steps) for trial in shown)),
+        scores(value for trial in shown for value in trial.steps.values()),
         "Folds run" if frozen else "Epoch of the first fold",
         f"Mean {results.metric_name} so far" if frozen else results.metric_title,
     )
     stopped, kept = (
-        [plot.at(enumerate(trial.steps, 1)) for trial in shown if trial.status == status]
+        [plot.at(trial.steps.items()) for trial in shown if trial.status == status]
         for status in (PRUNED, COMPLETE)
     )
     plot.add(
@@ -65,9 +65,7 @@ def _pruning(search: Search, results: Results) -> Figure:
         cloud((path[-1] for path in kept), BLUE, 4),
         crosses((path[-1] for path in stopped), VERMILION),
     )
-    when = listed(
-        (f"{size:,} after {counted(step, search.unit + 's')}" for step, size in sorted(stops.items())), 6
-    )
+    when = listed((f"{size:,} after {search.span(step)}" for step, size in sorted(stops.items())), 6)
     caption = f"Of {counted(len(search.trials), 'trials')}, ASHA stopped {when}."
     if len(shown) < len(search.scored):
         caption += f" An even sample of {len(shown)} trials is drawn."
