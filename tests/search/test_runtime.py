@@ -21,6 +21,7 @@ def isolated(request, tmp_path):
     # Whatever quiets Ray here must come from farm, not from the environment of the tests.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "HF_"))}
     environment |= {"HOME": str(home), "PYTHONPATH": str(request.config.rootpath)}
+    environment["RAY_worker_niceness"] = "0"  # or they starve on a busy machine
 
     def run(*arguments):
         command = [*LOOPBACK_ONLY, sys.executable, "-m", "tests.search.isolated", *map(str, arguments)]
