@@ -118,7 +118,9 @@ def evaluate(
         )
         found = survey(section, SplitSpec(), cache, progress, strict=False)
     notes = [*given.notes, *found.listing.notes, f"The data has {describe(found.entries)}"]
-    notes += [f"Its {old} is the model's {new}." for old, new in sorted(names.items()) if old != new]
+    notes += [
+        f"Its class {old!r} is the model's {new!r}." for old, new in sorted(names.items()) if old != new
+    ]
     if levels or manifest.any_deep:
         scale = levels or (manifest.decoding.black, manifest.decoding.white)
         found = replace(found, images=replace(found.images, levels=scale))
@@ -268,7 +270,7 @@ def _findings(model: Model, left_out: Counter[str], truth: Truth, scored: Sequen
     lines.append(f"Scores are of {counted(len(scored), 'images')} ({grouping(scored)}); {judged}.")
     if truth.absent:
         lines.append(
-            f"No image is {some((manifest.classes[label] for label in truth.absent), 10)}. Such an answer "
-            "counts as wrong, and the averages are over the other classes."
+            f"The data lacks {some((repr(manifest.classes[label]) for label in truth.absent), 10)}. Such an "
+            "answer counts as wrong, and the averages are over the other classes."
         )
     return [*lines, manifest.rule, *[manifest.leak_warning] * bool(manifest.leaks)]

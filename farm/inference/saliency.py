@@ -4,7 +4,7 @@ Each function takes prepared pixels of shape (size, size, channels), and gives a
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest import mock
 
@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 import torch
 
+from farm.inference.cells import Grids, spread, tracing
 from farm.models.backbones import as_map
 from farm.models.classifiers import FittedClassifier
 from farm.models.vanilla import Vanilla
@@ -48,14 +49,13 @@ def grad_cam(member: Refitted, pixels: np.ndarray, label: int) -> np.ndarray:
         maps.append(output.detach().requires_grad_())
         return maps[-1].clone()  # later layers may work in place
 
-    with torch.enable_grad(), _last_map(member, tap) as spatial:
+    with torch.enable_grad(), _last_map(member, tap) as spatial, _tracing(member) as grids:
         features = images.over_views(member.embed, images.batch(torch.arange(1)))
         score, offset = _score(member, features, label)
         gradients = torch.autograd.grad(score, maps)
     products = [spatial(each.detach().float() * slope) for each, slope in zip(maps, gradients, strict=True)]
-    cam = _unflipped([product.sum(1, keepdim=True) for product in products], images)
-    cam = np.maximum(cam + offset / cam.size / len(maps), 0)
-    return _placed(cam, member)
+    cams = [product.sum(1, keepdim=True) * len(maps) + offset / product[0, 0].numel() for product in products]
+    return _joined([cam.relu() for cam in cams], images, member, grids)
 
 
 def occlusion(member: Refitted, pixels: np.ndarray, label: int) -> np.ndarray:
@@ -89,9 +89,13 @@ def attention(member: Refitted, pixels: np.ndarray) -> np.ndarray:
     assert member.network
     images, gates = Images(member.trial, torch.from_numpy(pixels[None])), []
     gate = member.network.get_submodule("attention.spatial.gate")
-    with gate.register_forward_hook(lambda _, __, output: gates.append(output)):
+    with gate.register_forward_hook(lambda _, __, output: gates.append(output)), _tracing(member) as grids:
         images.through(member.embed, np.arange(1))
-    return _placed(_unflipped(gates, images), member)
+    return _joined(gates, images, member, grids)
+
+
+def _tracing(member: Refitted) -> AbstractContextManager[Grids]:
+    return tracing(member.network or member.backbone, member.trial.size)
 
 
 def _has_class_token(backbone: torch.nn.Module) -> bool:
@@ -141,19 +145,19 @@ def _as_linear(classifier: FittedClassifier, width: int) -> tuple[np.ndarray, np
     return slopes, offsets
 
 
-def _unflipped(maps: list[torch.Tensor], images: Images) -> np.ndarray:
-    """The mean of the test views' maps, each of shape (1, 1, height, width)."""
-    upright = [each.float().flip(axes) for each, axes in zip(maps, images.flips, strict=True)]
-    return torch.stack(upright).mean(0)[0, 0].cpu().numpy()
+def _joined(maps: list[torch.Tensor], images: Images, member: Refitted, grids: Grids) -> np.ndarray:
+    """The mean of the test views' maps, each of shape (1, 1, height, width), over the image's pixels."""
+    placed = (_placed(each[0, 0].float().cpu().numpy(), member, grids)[None, None] for each in maps)
+    return np.mean([np.flip(each, axes)[0, 0] for each, axes in zip(placed, images.flips, strict=True)], 0)
 
 
-def _placed(cells: np.ndarray, member: Refitted) -> np.ndarray:
+def _placed(cells: np.ndarray, member: Refitted, grids: Grids) -> np.ndarray:
     """Spread a map over the pixels that its cells stand for."""
     size, network = member.trial.size, member.network
     if not isinstance(network, Vanilla):
-        return np.maximum(cv2.resize(cells, (size, size), interpolation=cv2.INTER_CUBIC), 0)
+        return np.maximum(spread(cells, size, grids), 0)
     # Convolutions without padding give the border no cells, and max-pooling leaves gradients in few of them.
     span = len(cells) * POOLS[0]
     margin = (network.used - span) // 2
-    spread = np.pad(cv2.resize(cells, (span, span)), (margin, size - span - margin))
-    return cv2.GaussianBlur(spread, (0, 0), POOLS[0] * POOLS[1] / 2)
+    padded = np.pad(cv2.resize(cells, (span, span)), (margin, size - span - margin))
+    return cv2.GaussianBlur(padded, (0, 0), POOLS[0] * POOLS[1] / 2)

@@ -62,7 +62,7 @@ def find_items(given: Any, progress: Progress, *, with_masks: bool = False) -> l
     if skipped := +skipped:
         progress.note(f"Skipped {', '.join(counted(size, kind) for kind, size in sorted(skipped.items()))}.")
     if suspects:
-        progress.note(f"Named like masks, but taken as images: {some(suspects)}. A folder's are skipped.")
+        progress.note(f"Taken as images: {some(suspects)}. To have masks skipped, give their folder.")
     return items
 
 

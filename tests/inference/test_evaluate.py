@@ -133,7 +133,7 @@ def test_on_its_own_data_a_model_is_scored_on_the_sealed_images_alone(home):
     found = farm.evaluate(home.models / "logistic", home.data)
     samples = home.run.samples
     assert set(found.copies.path) == set(samples.path[samples.fold.notna()])
-    assert "Its benign is the model's lesion." in found.notes
+    assert "Its class 'benign' is the model's 'lesion'." in found.notes
     with pytest.raises(FarmError, match="No image is left"):
         farm.evaluate(home.models / "everything", home.data)
 

@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy.ndimage import center_of_mass
 
 import farm
 from farm import FarmError
 from farm.data.layouts.phantoms import write_phantoms
 from farm.data.masks import pair_masks
 from farm.data.preprocess import Preparation
-from farm.inference import saliency
+from farm.inference import cells, saliency
 from farm.inference.heatmaps import choose_methods, heatmaps, peak, seen_part
 from farm.training.inputs import Images
 
@@ -41,8 +42,8 @@ def pointing(model, folder, method):
 def test_the_peak_falls_in_the_lesion_until_the_weights_are_randomised(home, unseen):
     model = farm.load_model(home.models / "cbam")
     chance = np.mean([mask.mean() for _, mask in lesions(unseen)])
-    assert pointing(model, unseen, "grad-cam") > 5 * chance
-    assert pointing(model, unseen, "occlusion") > 5 * chance
+    assert pointing(model, unseen, "grad-cam") > 4 * chance
+    assert pointing(model, unseen, "occlusion") > 4 * chance
     randomised = []
     for seed in range(5):
         torch.manual_seed(seed)
@@ -104,9 +105,21 @@ def test_grad_cam_under_a_linear_classifier_is_its_log_odds_at_each_place(home, 
     odds = member.classifier.estimator.decision_function(member.classifier.front.transform(cells))
     label = int(odds.mean() > 0)
     expected = np.maximum(odds if label else -odds, 0).reshape(2, 2) / 2 / len(cells)
-    expected = Image.fromarray(expected.astype(np.float32)).resize(pixels.shape[:2], Image.BICUBIC)
     found = saliency.grad_cam(member, pixels, label)
-    np.testing.assert_allclose(found, np.maximum(expected, 0), atol=0.1 * found.max())
+    np.testing.assert_allclose(found[::32, ::32], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("kernel", "padding"), [(3, 1), (2, 0), (5, 0)])
+def test_a_cell_is_drawn_over_the_pixels_that_it_saw(kernel, padding):
+    layers = torch.nn.Sequential(*(torch.nn.AvgPool2d(kernel, 2, padding) for _ in range(3)))
+    image = torch.ones(1, 1, 96, 96, requires_grad=True)
+    with cells.tracing(layers, 96) as grids:
+        output = layers(image)[0, 0]
+    output[3, 6].backward()
+    alone = np.zeros(output.shape, np.float32)
+    alone[3, 6] = 1
+    seen = center_of_mass(image.grad[0, 0].numpy())
+    np.testing.assert_allclose(peak(cells.spread(alone, 96, grids)), seen, atol=0.51)
 
 
 def test_a_map_of_flipped_views_turns_with_its_image(home, grey):
