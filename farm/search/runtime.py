@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 from farm.errors import FarmError
+
+KNOCK_SECONDS = 10
 
 _TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the newer reporter prints to stdout even when told to be silent
@@ -49,12 +52,31 @@ def ray_session(log_file: Path, address: str | None = None) -> Iterator[bool]:
         if not running:
             stack.callback(ray.shutdown)
             try:
+                if address:
+                    _knock(address)
                 ray.init(
                     address or "local", log_to_driver=False, configure_logging=False, include_dashboard=False
                 )
             except ConnectionError as error:
-                raise FarmError(f"cannot reach Ray at {address or 'this machine'}: {error}") from None
+                raise FarmError(
+                    f"cannot reach Ray at {address or 'this machine'}: {str(error).rstrip('.')}."
+                    + " --address takes 'auto' or the head's HOST:PORT, on a node of the cluster. "
+                    "From another machine, use --cluster." * bool(address)
+                ) from None
         yield running or address is not None
+
+
+def _knock(address: str) -> None:
+    """Ray would try a wrong address for minutes."""
+    if address in ("auto", "local"):
+        return
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise ConnectionError("that is no HOST:PORT")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), KNOCK_SECONDS).close()
+    except (OSError, UnicodeError) as error:
+        raise ConnectionError(getattr(error, "strerror", None) or error) from None
 
 
 @contextmanager
