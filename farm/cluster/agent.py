@@ -101,12 +101,12 @@ class Agent:
     def stop(self, key: str) -> None:
         self._jobs().stop_job(json.loads(self._berth(key).order.read_bytes())["job"])
 
-    def snapshot(self, key: str) -> bool:
+    def snapshot(self, key: str, checkpoints: bool) -> bool:
         """Lay out the run as it stands, with the paths of the user's machine. False if there is none yet."""
         berth = self._berth(key)
         if not (berth.run / "run.json").exists():
             return False
-        take_snapshot(berth.run, berth.snapshot)
+        take_snapshot(berth.run, berth.snapshot, checkpoints=checkpoints)
         relocate(berth.snapshot, lambda text: text.removeprefix(self.mirror))
         return True
 

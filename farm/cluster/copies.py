@@ -17,6 +17,7 @@ from farm.store.schema import COMPLETE, SCHEMAS
 from farm.store.writer import write_json, write_text
 
 Move = Callable[[str], str]
+CHECKPOINTS = "checkpoints"
 
 
 def run_files(run: Path) -> Iterator[str]:
@@ -26,16 +27,18 @@ def run_files(run: Path) -> Iterator[str]:
     """
     top = ["run.json", "spec.yaml", "summary.json", "leaderboard.parquet", "test_predictions.parquet"]
     yield from (name for name in [*top, "samples.parquet"] if (run / name).is_file())
-    for part in (*reversed(SCHEMAS), "models", "logs"):
+    for part in (*reversed(SCHEMAS), "models", CHECKPOINTS, "logs"):
         for folder, _, names in os.walk(run / part):
             inside = Path(folder).relative_to(run)
             yield from (str(inside / name) for name in sorted(names) if not name.startswith("."))
 
 
-def take_snapshot(run: Path, to: Path) -> None:
+def take_snapshot(run: Path, to: Path, *, checkpoints: bool) -> None:
     """A run's files are replaced and never changed, so a second link to one keeps it as it is."""
     shutil.rmtree(to, ignore_errors=True)
     for name in run_files(run):
+        if name.startswith(CHECKPOINTS) and not checkpoints:
+            continue
         (to / name).parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileNotFoundError):
             try:
@@ -69,7 +72,7 @@ def update(run: Path, source: Path) -> None:
             with replacing(run / name) as draft:
                 shutil.copyfile(source / name, draft)
     for name in set(run_files(run)).difference(names):
-        if Path(name).parts[0] in SCHEMAS and name.endswith(".parquet"):
+        if Path(name).parts[0] in (*SCHEMAS, CHECKPOINTS) and name.endswith((".parquet", ".safetensors")):
             (run / name).unlink()
 
 

@@ -174,7 +174,7 @@ class RemoteRun:
         """Bring back the run of a sweep that has ended. The head then deletes its copy."""
         aside = None
         with self.progress.stage("Fetching the run"):
-            if self._fetch():
+            if self._fetch(checkpoints=True):
                 if not continues(self.staging, self.out):
                     out = self.out.resolve()
                     names = (out.with_name(f"{out.name}-cluster-{number}") for number in itertools.count(1))
@@ -197,7 +197,8 @@ class RemoteRun:
                 if not seen.running:
                     return seen.news
                 if time.monotonic() - copied >= COPY_SECONDS:
-                    if self._fetch() and continues(self.staging, self.out):
+                    # Checkpoints are large, and are soon out of date.
+                    if self._fetch(checkpoints=False) and continues(self.staging, self.out):
                         update(self.out, self.staging)
                     copied = time.monotonic()
             except Unreachable:
@@ -211,7 +212,7 @@ class RemoteRun:
                 lost = None
                 time.sleep(relay.SECONDS)
 
-    def _fetch(self) -> bool:
-        if there := self.head.ask("snapshot", key=self.key):
+    def _fetch(self, *, checkpoints: bool) -> bool:
+        if there := self.head.ask("snapshot", key=self.key, checkpoints=checkpoints):
             self.head.fetch(Berth.of(self.key).snapshot, self.staging, self.out)
         return there

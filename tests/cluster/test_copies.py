@@ -54,7 +54,7 @@ def test_another_run_with_no_trials_of_its_own_is_still_another_run(copies):
 def test_a_snapshot_stays_as_it_was_and_an_update_keeps_the_users_files(copies, tmp_path):
     head, laptop = copies
     add_trial(head, "early", status=FAILED)
-    take_snapshot(head, tmp_path / "snapshot")
+    take_snapshot(head, tmp_path / "snapshot", checkpoints=False)
     add_trial(head, "late", status=FAILED)
     (laptop / "notes.txt").touch()
     update(laptop, tmp_path / "snapshot")

@@ -1,17 +1,21 @@
 import json
 import shutil
+import socket
 import sys
 import time
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import farm
 from farm import api
 from farm.cluster import relay, sweep
 from farm.cluster.places import EDITION, FILES
+from farm.search.runtime import ray_session
 from farm.search.status import SweepProgress
 from farm.spec.loading import load_spec
+from farm.store.checkpoints import Checkpoint, Checkpoints
 from farm.store.folder import RunFolder
 from farm.store.models import looks_taken
 from tests.analysis.runs import add_look, grid_run
@@ -154,18 +158,20 @@ def test_a_running_sweep_is_copied_and_one_that_finished_unwatched_is_only_fetch
     study.send_and_press_ctrl_c()
     [berth] = study.berths
     theirs = grid_run(berth / "run", final=False)
+    Checkpoints(theirs.path).write("long", Checkpoint({}, [], np.zeros((1, 2)), b"", on_gpu=False))
     monkeypatch.setattr(sweep, "COPY_SECONDS", 0)
     monkeypatch.setattr(
         sweep, "time", Mock(monotonic=time.monotonic, sleep=Mock(side_effect=KeyboardInterrupt))
     )
     with pytest.raises(KeyboardInterrupt):
         follow()
-    assert len(farm.leaderboard(study.out)) == 12 and study.berths
+    assert len(farm.leaderboard(study.out)) == 12 and study.berths and not Checkpoints(study.out).has("long")
     add_look(theirs, "t001", 1)
     (berth / "journal.json").write_text('{"outcome": "complete"}')
     (study.home / "idle").unlink()
     follow()
     assert looks_taken(RunFolder(study.out)) == 1 and not study.berths
+    assert Checkpoints(study.out).has("long")
 
 
 def test_a_local_run_that_has_changed_is_kept_and_the_clusters_goes_beside_it(study):
@@ -210,3 +216,11 @@ def test_a_wrong_option_is_one_message(tmp_path, arguments, message):
     result = run_farm("sweep", "quickstart", *arguments, cwd=tmp_path)
     assert (result.returncode, result.stdout) == (1, "") and not list(tmp_path.iterdir())
     assert message in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(("address", "cause"), [("127.0.0.1:{}", "refused"), ("ray://{}", "no HOST:PORT")])
+def test_an_address_where_no_ray_listens_is_refused_at_once(tmp_path, address, cause):
+    with socket.socket() as closed, pytest.raises(farm.FarmError, match=f"{cause}.* --cluster"):
+        closed.bind(("127.0.0.1", 0))
+        with ray_session(tmp_path / "ray.log", address.format(closed.getsockname()[1])):
+            pass
