@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,9 +20,8 @@ def isolated(request, tmp_path):
         pytest.skip("needs network namespaces")
     (home := tmp_path / "home").mkdir()
     # Whatever quiets Ray here must come from farm, not from the environment of the tests.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "HF_"))}
+    environment = {name: value for name, value in os.environ.items() if not re.match("(RAY|HF)_[A-Z]", name)}
     environment |= {"HOME": str(home), "PYTHONPATH": str(request.config.rootpath)}
-    environment["RAY_worker_niceness"] = "0"  # or they starve on a busy machine
 
     def run(*arguments):
         command = [*LOOPBACK_ONLY, sys.executable, "-m", "tests.search.isolated", *map(str, arguments)]
