@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from tests.making import draw_images, save_weights
 
 settings.register_profile("farm", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("farm")
+# Under a shell's "&", Ctrl-C is ignored, and the sweeps that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -137,6 +137,7 @@ class _Recording(_Attached, tune.Callback):
     ) -> None:
         self.dispatcher, self.coordinator = dispatcher, dispatcher.coordinator
         self.supplies, self.rungs, self.nodes = supplies, rungs, nodes
+        self._disk_full = ""
 
     def note_step(self, trial: Any, row: Row) -> bool:
         """Add a step to the trial's curve and its search's rungs. Returns whether ASHA stops it."""
@@ -156,10 +157,7 @@ class _Recording(_Attached, tune.Callback):
             probabilities, costs = ray.get(result.pop("outcome"))
             self._finish(trial, probabilities=probabilities.copy(), costs=costs)
         elif result.get("disk_full"):
-            raise FarmError(
-                f"A disk is full: {result['error']}. Finished trials are kept. Make room for the run folder "
-                "and the cache (see farm cache), and run the command again."
-            )
+            self._disk_full = result["error"]  # Tune would wrap an error that is raised here
         elif result.get("gpu_full"):
             self.dispatcher.out_of_gpu_memory(_id(trial), result["error"])
         elif result["done"]:
@@ -177,6 +175,11 @@ class _Recording(_Attached, tune.Callback):
         self.dispatcher.died(_id(trial), reason(trial.get_error()))
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if self._disk_full:
+            raise FarmError(
+                f"A disk is full: {self._disk_full}. Finished trials are kept. Make room for the run folder "
+                "and the cache (see farm cache), and run the command again."
+            )
         self.coordinator.tick()
         self.nodes.expect(self.dispatcher.gpu)
 
