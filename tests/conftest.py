@@ -13,6 +13,15 @@ settings.load_profile("farm")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that may share a fixture run in one process, so that it is made once."""
+    for item in items:
+        folder = item.path.parent
+        shared = folder != Path(__file__).parent and (folder / "conftest.py").exists()
+        item.add_marker(pytest.mark.xdist_group(folder.name if shared else f"{folder.name}-{item.path.stem}"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not os.environ.get("FARM_TEST_DATA"):
         pytest.skip("set FARM_TEST_DATA to a folder of real data sets")
