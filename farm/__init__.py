@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from farm.errors import FarmError
 
 if TYPE_CHECKING:
-    from farm.api import plan, sweep, test
+    from farm.api import plan, stop, sweep, test
     from farm.data.audit import audit
     from farm.data.starter import init
     from farm.inference.evaluation import evaluate
@@ -33,13 +33,14 @@ __all__ = [
     "predict",
     "query",
     "report",
+    "stop",
     "sweep",
     "test",
 ]
 
 # Imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "farm.api": ("plan", "sweep", "test"),
+    "farm.api": ("plan", "stop", "sweep", "test"),
     "farm.data.audit": ("audit",),
     "farm.data.starter": ("init",),
     "farm.inference.evaluation": ("evaluate",),

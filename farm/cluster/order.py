@@ -13,7 +13,7 @@ from farm.data.split import assign_folds
 from farm.progress import Progress
 from farm.search.opening import check_run
 from farm.search.status import SweepProgress
-from farm.search.sweep import _prepare
+from farm.search.sweep import prepare
 from farm.spec.loading import Spec
 from farm.spec.models import PRETRAINED, RANDOM
 from farm.spec.space import extremes
@@ -48,7 +48,7 @@ def make_order(spec: Spec, out: Path, progress: SweepProgress) -> Order:
     """Refuses whatever a sweep on this machine would refuse before its first trial."""
     cache, data, named = Cache.default(), spec.data, sorted(_weights_files(spec))
     with spec.source.locating():
-        dataset, backbones = _prepare(spec, out, cache, progress)
+        dataset, backbones = prepare(spec, out, cache, progress)
         if (out / "run.json").exists():
             check_run(folder := RunFolder(out), spec.split, dataset)
             # A winner from an earlier spec is refitted from the weights that it had.

@@ -35,7 +35,7 @@ def run_sweep(
 ) -> None:
     cache, deadline = Cache.default(), time.monotonic() + (spec.budget or math.inf)
     with spec.source.locating():
-        dataset, backbones = _prepare(spec, out, cache, progress)
+        dataset, backbones = prepare(spec, out, cache, progress)
         with locked(out):
             writer = open_run(out, spec, dataset, progress)
             folder = writer.folder
@@ -59,7 +59,7 @@ def run_sweep(
                     publish(folder)
 
 
-def _prepare(spec: Spec, out: Path, cache: Cache, progress: SweepProgress) -> tuple[Dataset, Backbones]:
+def prepare(spec: Spec, out: Path, cache: Cache, progress: SweepProgress) -> tuple[Dataset, Backbones]:
     """All that can refuse a sweep before its folder is touched."""
     with progress.stage("Checking backbones"):
         backbones = checked_backbones(spec, cache)
