@@ -113,9 +113,9 @@ def evaluate(
     with given.spec.locating() if given.spec else nullcontext():
         # Class names are settled first, as reading the images may take minutes.
         labels = {entry.label for entry in select(list_data(section, cache, Progress()).entries, section)}
-        names = match_classes(
-            labels, manifest, classes or {}, [ignore] if isinstance(ignore, str) else ignore
-        )
+        merged = {new: list(olds) for new, olds in section.merges.items()} == manifest.merges
+        ignore = [ignore] if isinstance(ignore, str) else ignore
+        names = match_classes(labels, manifest, classes or {}, ignore, merged=merged)
         found = survey(section, SplitSpec(), cache, progress, strict=False)
     notes = [*given.notes, *found.listing.notes, f"The data has {describe(found.entries)}"]
     notes += [

@@ -9,11 +9,17 @@ from farm.inference.manifest import Manifest
 
 
 def match_classes(
-    labels: Collection[str], manifest: Manifest, given: Mapping[str, str], ignore: Iterable[str]
+    labels: Collection[str],
+    manifest: Manifest,
+    given: Mapping[str, str],
+    ignore: Iterable[str],
+    *,
+    merged: bool,
 ) -> dict[str, str]:
     """The model's class for each label that is not ignored.
 
-    What the user gives comes first, then an equal name, then the merges that the model was trained with.
+    What the user gives comes first. An equal name and the merges that the model was trained with come
+    next, and must agree, unless the labels are `merged` in that way already.
     """
     ignored = {named(name, labels, "class of the data") for name in ignore}
     names = {
@@ -22,11 +28,17 @@ def match_classes(
     }
     if both := sorted(ignored & set(names)):
         raise FarmError(f"The class {both[0]!r} is both mapped and ignored. Keep one of the two.")
-    known = {old: new for new, olds in manifest.merges.items() for old in olds}
-    known |= {name: name for name in manifest.classes}
-    for label in set(labels) - ignored - set(names):
-        if (match := _spelled_alike(label, known)) is not None:
-            names[label] = known[match]
+    merges = {} if merged else {old: new for new, olds in manifest.merges.items() for old in olds}
+    for label in sorted(set(labels) - ignored - set(names)):
+        equal, old = _spelled_alike(label, manifest.classes), _spelled_alike(label, merges)
+        if equal and old and merges[old] != equal:
+            raise FarmError(
+                f"The model has a class {equal!r}, but its training data's {old!r} was merged into "
+                f"{merges[old]!r}. Say which the data's {label!r} is, with "
+                f"--map {shlex.quote(f'{label}={merges[old]}')} or --map {shlex.quote(f'{label}={equal}')}."
+            )
+        if match := merges[old] if old else equal:
+            names[label] = match
     if strange := sorted(set(labels) - ignored - set(names)):
         raise FarmError(
             f"The data has {some(map(repr, strange), 10)}, and the model knows only "

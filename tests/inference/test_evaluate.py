@@ -129,6 +129,20 @@ def test_classes_that_do_not_fit_are_refused(home, site, options, message):
         farm.evaluate(home.models / "vanilla", site[0], **options)
 
 
+def test_a_name_that_was_merged_into_another_class_is_not_guessed(altered, tmp_path):
+    merges = {"0": ["0", "1"], "1": ["2"]}
+    model = farm.load_model(altered("vanilla", classes=["0", "1"], positive="1", merges=merges))
+    write_phantoms(tmp_path / "grades", 9)
+    for grade, name in enumerate(["normal", "benign", "malignant"]):
+        (tmp_path / "grades" / name).rename(tmp_path / "grades" / str(grade))
+    with pytest.raises(FarmError, match="--map 1=0 or --map 1=1"):
+        farm.evaluate(model, tmp_path / "grades")
+    (tmp_path / "site.yaml").write_text(json.dumps({"data": {"path": "grades", "classes": merges}}))
+    for data, classes in (("grades", {"1": "0"}), ("site.yaml", {})):
+        rows = farm.evaluate(model, tmp_path / data, classes=classes).predictions
+        assert set(zip(rows.path.str[0], rows.truth, strict=True)) == {("0", "0"), ("1", "0"), ("2", "1")}
+
+
 def test_on_its_own_data_a_model_is_scored_on_the_sealed_images_alone(home):
     found = farm.evaluate(home.models / "logistic", home.data)
     samples = home.run.samples
