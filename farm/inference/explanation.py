@@ -68,10 +68,9 @@ def explain(
     import pandas as pd
 
     progress, out, images = progress or Warnings(), Path(out).expanduser(), listed(images)
-    for folder in folders_among(images):
-        refuse_inside(out, folder, "Choose another --out.")
     items = find_items(images, progress, with_masks=True)
     figures = _figure_paths(items, out)
+    _refuse_among_images(figures, out, items, folders_among(images))
     if not force and (taken := [figure for figure in figures if os.path.lexists(figure)]):
         raise FarmError(f"This would replace {some(taken)}. Choose another --out, or pass --force.")
     model = load_model(model, progress=progress)
@@ -115,6 +114,16 @@ def _figure_paths(items: Sequence[Item], out: Path) -> list[Path]:
         repeat = seen[stem.casefold()]
         figures.append(out / f"{stem}_explained{f'_{repeat}' * (repeat > 1)}.png")
     return figures
+
+
+def _refuse_among_images(
+    figures: Sequence[Path], out: Path, items: Sequence[Item], folders: Sequence[Path]
+) -> None:
+    """An `out` above the images repeats their folders, and a sweep would then train on the figures."""
+    homes = {Path(item.path).parent.resolve() for item in items if item.path} - {out.resolve()}
+    for place in dict.fromkeys([out, *(figure.parent for figure in figures)]):
+        for folder in [*folders, *[place] * (place.resolve() in homes)]:
+            refuse_inside(place, folder, "Give --out a new folder for the figures.")
 
 
 def _lesion(item: Item, image: np.ndarray, progress: Progress) -> np.ndarray | None:

@@ -156,6 +156,16 @@ def test_figures_replace_neither_each_other_nor_the_data(home, unseen, tmp_path)
             farm.explain(model, tmp_path / "in", tmp_path / out, **options)
 
 
+@pytest.mark.parametrize("given", ["*", "*/*.png"])
+def test_figures_stay_out_of_the_class_folders_below_out(home, unseen, tmp_path, given):
+    for name in ("benign", "malignant"):
+        (tmp_path / name).mkdir()
+        shutil.copy(unseen / "benign/phantom_00000.png", tmp_path / name)
+    with pytest.raises(FarmError, match="inside the data folder"):
+        farm.explain(home.models / "vanilla", sorted(tmp_path.glob(given)), tmp_path)
+    assert not list(tmp_path.rglob("*_explained.png"))
+
+
 def test_masks_are_paired_with_their_images():
     expected = {
         "benign/benign (1).png": ["benign/benign (1)_mask.png", "benign/benign (1)_mask_1.png"],
