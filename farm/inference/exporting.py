@@ -113,6 +113,8 @@ def export(
         origin = Origin(folder, source, trained, look, all_data)
         write_json(draft / models.MANIFEST, manifest.model_dump(mode="json"))
         write_text(draft / CARD, model_card(manifest, origin))
+        # A refit may take hours, and whatever has come to `out` meanwhile is about to be deleted.
+        _check_place(out, folder, source, force=force)
     return Export(out, manifest, origin)
 
 

@@ -148,6 +148,18 @@ def test_export_replaces_only_an_export_and_only_when_forced(home, tmp_path, com
     assert (tmp_path / "model" / "notes.txt").exists()
 
 
+def test_export_spares_files_that_appear_while_it_works(home, tmp_path):
+    class Meanwhile(Progress):
+        def stage(self, *arguments):
+            (tmp_path / "model").mkdir(exist_ok=True)
+            (tmp_path / "model" / "notes.txt").write_text("mine")
+            return super().stage(*arguments)
+
+    with pytest.raises(FarmError, match="not an exported model"):
+        farm.export(home.run, tmp_path / "model", progress=Meanwhile())
+    assert [file.name for file in tmp_path.rglob("*")] == ["model", "notes.txt"]
+
+
 def test_export_asks_for_data_that_has_moved(home, run, tmp_path):
     spec = run / "spec.yaml"
     spec.write_text(spec.read_text().replace(str(home.data), str(tmp_path / "gone")))
