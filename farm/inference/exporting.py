@@ -165,12 +165,17 @@ def _threshold(evidence: Evidence, held_out: np.ndarray, sensitivity: float) -> 
 def _dataset(
     folder: RunFolder, source: DataSpec, data: PathLike | None, progress: Progress, must_refit: bool
 ) -> Dataset:
-    if not must_refit and source.path and not source.path.exists():
-        raise FarmError(
-            f"The run's images are not at {source.path}. Say where they are with --data PATH, or pass "
-            "--no-signatures: 'farm evaluate' then cannot tell their copies from new images."
-        )
-    return dataset_of_run(folder, data, progress)
+    cure = "Say where the run's own images are with --data PATH"
+    if not must_refit:
+        cure += ", or pass --no-signatures: 'farm evaluate' then cannot tell their copies from new images"
+    if source.path and not source.path.exists():
+        raise FarmError(f"The run's images are not at {source.path}. {cure}.")
+    try:
+        return dataset_of_run(folder, data, progress)
+    except FarmError as error:
+        # A sweep's cure for changed data is another --out, which here names the model.
+        cause = str(error).partition(" Its scores would not be comparable.")[0]
+        raise FarmError(f"{cause} {cure}.") from None
 
 
 def _scores(evidence: Evidence, probabilities: np.ndarray, threshold: float | None) -> Scores:

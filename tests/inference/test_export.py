@@ -169,6 +169,13 @@ def test_export_asks_for_data_that_has_moved(home, run, tmp_path):
     assert (farm.export(run, tmp_path / "model", data=home.data).path / "signatures.npz").exists()
 
 
+def test_export_gives_its_own_cure_for_data_that_has_changed(home, tmp_path):
+    data = shutil.copytree(home.data, tmp_path / "images")
+    (data / home.run.samples.path[0]).unlink()
+    with pytest.raises(FarmError, match=r"1 are gone\. Say where .* or pass --no-signatures"):
+        farm.export(home.run, tmp_path / "model", data=data)
+
+
 def test_a_leaky_model_says_so_in_every_output(home, run, tmp_path, command):
     file = run / "models" / home.rows["vanilla"] / "model.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"leaks": ["augment_first"]}))
