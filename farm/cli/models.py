@@ -17,6 +17,12 @@ from farm.errors import FarmError
 if TYPE_CHECKING:
     import pandas as pd
 
+
+def _expanded(path: Path | None) -> Path | None:
+    """A shell leaves the tilde in `--out=~/model`."""
+    return path and path.expanduser()
+
+
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that farm export wrote.")]
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what --out holds from an earlier time.")]
@@ -34,7 +40,7 @@ _NAMED = 10  # files in a printed list
 
 def export(
     run: RunArgument,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", callback=_expanded, help="The folder to write.")],
     trial: Annotated[
         str | None,
         typer.Option(metavar="ID", help="An id, a rank or an ensemble's name. [default: the tested model]"),
@@ -96,7 +102,9 @@ def export(
 def predict(
     model: ModelArgument,
     paths: Paths,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write here, not to stdout.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", callback=_expanded, help="Write here, not to stdout.")
+    ] = None,
     format: Annotated[
         Format | None, typer.Option(help="[default: table on a terminal, and otherwise csv]")
     ] = None,
@@ -139,7 +147,8 @@ def evaluate(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the spec. Repeatable.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Also write a row for each image here.")
+        Path | None,
+        typer.Option(metavar="FILE.csv", callback=_expanded, help="Also write a row for each image here."),
     ] = None,
     format: Annotated[Format, typer.Option(help="csv and json hold the scores alone.")] = Format.table,
     levels: Levels = None,
@@ -180,7 +189,7 @@ def evaluate(
 def explain(
     model: ModelArgument,
     paths: Paths,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the figures.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", callback=_expanded, help="The folder for the figures.")],
     target: Annotated[
         str | None, typer.Option("--class", help="The class to explain. [default: the predicted one]")
     ] = None,

@@ -118,6 +118,19 @@ def test_the_csv_holds_no_formula_and_replaces_nothing_unasked(home, file, tmp_p
     assert (tmp_path / "=1+1.png").read_bytes() == file.read_bytes()
 
 
+def test_a_tilde_in_out_is_the_home_folder(home, file, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    for arguments in (
+        ["export", home.run.path, "--trial", home.rows["vanilla"], "--no-signatures", "--out=~/model"],
+        ["predict", "~/model", file, "--out=~/answers.csv"],
+        ["evaluate", "~/model", "--data", home.data, "--out=~/rows.csv"],
+        ["explain", "~/model", file, "--out=~/figures"],
+    ):
+        assert command(*arguments)[0] == 0
+    assert [each.name for each in tmp_path.iterdir()] == ["me"]
+
+
 def test_a_model_runs_in_another_precision_and_leaves_the_callers_seed_alone(home, file):
     state = torch.get_rng_state()
     exact = farm.load_model(home.models / "cbam", precision="fp32")
