@@ -248,6 +248,8 @@ def _check_out(out: Path | None, format: Format, data: Iterable[Path], *, force:
         refuse_inside(out, folder, "A table there would be read as labels. Choose another --out.")
     if out.is_dir():
         raise FarmError(f"{out} is a folder. Give --out a file, such as {out / 'predictions.csv'}.")
+    if out.exists() and not out.is_file():
+        raise FarmError(f"{out} is a device or a pipe, and writing would replace it. Give --out a file.")
     if out.suffix.lower() in (*IMAGE_SUFFIXES, ".xlsx", ".xls", ".parquet", *[".json"] * (format != "json")):
         raise FarmError(f"{out} would hold {format}. Give it a name that says so, or choose a --format.")
     if os.path.lexists(out) and not force:
@@ -278,7 +280,7 @@ def _write(table: "pd.DataFrame", out: Path, format: Format) -> None:
     from farm.cache import replacing
 
     with (
-        replacing(out) as draft,
+        replacing(out.resolve()) as draft,  # a link, as /dev/stdout is, stays one
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
         redirect_stdout(file),
     ):

@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 
 import numpy as np
@@ -116,6 +117,16 @@ def test_the_csv_holds_no_formula_and_replaces_nothing_unasked(home, file, tmp_p
     assert "no folder" in command(*arguments, "answers.csv/more.csv")[2]
     assert "read as labels" in command(*arguments[:2], home.data, "--out", home.data / "answers.csv")[2]
     assert (tmp_path / "=1+1.png").read_bytes() == file.read_bytes()
+
+
+def test_force_replaces_no_pipe_or_link(home, file, tmp_path, command):
+    arguments = ["predict", home.models / "vanilla", file, "--force", "--out"]
+    os.mkfifo(tmp_path / "pipe")
+    assert "device or a pipe" in command(*arguments, tmp_path / "pipe")[2]
+    assert (tmp_path / "pipe").is_fifo()
+    (tmp_path / "link.csv").symlink_to("answers.csv")
+    assert command(*arguments, tmp_path / "link.csv")[0] == 0
+    assert len(pd.read_csv(tmp_path / "answers.csv")) == 1
 
 
 def test_a_tilde_in_out_is_the_home_folder(home, file, tmp_path, command, monkeypatch):
