@@ -141,6 +141,11 @@ def evaluate(
     notes += _findings(
         model, Counter(predictions["left_out"].dropna()), truth, [found.entries[n] for n in kept]
     )
+    if len(set(originals[originals >= 0])) > manifest.trained_on / 2:
+        notes.append(
+            "NOT EXTERNAL: this data holds most of the model's training images. The rest are likely its "
+            "sealed test, and the run does not count this look at it."
+        )
     return Evaluation(
         *_tables(model, truth, probabilities[kept]),
         predictions,

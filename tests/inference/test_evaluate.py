@@ -64,6 +64,7 @@ def test_copies_are_left_out_and_the_rest_score_as_in_scikit_learn(site, altered
     found = farm.evaluate(model, folder, classes=NAMES)
     assert dict(zip(found.copies.path, found.copies.copy_of, strict=True)) == planted
     assert "Left out 10 copies of training images." in found.notes
+    assert "NOT EXTERNAL" not in str(found.notes)
 
     rest = [file for file in folder.glob("*/*") if "mask" not in file.name and file.name not in CHANGES]
     truth = np.array([file.parent.name != "Normal" for file in rest])
@@ -148,6 +149,7 @@ def test_on_its_own_data_a_model_is_scored_on_the_sealed_images_alone(home):
     samples = home.run.samples
     assert set(found.copies.path) == set(samples.path[samples.fold.notna()])
     assert "Its class 'benign' is the model's 'lesion'." in found.notes
+    assert "NOT EXTERNAL" in found.notes[-1]
     with pytest.raises(FarmError, match="No image is left"):
         farm.evaluate(home.models / "everything", home.data)
 
