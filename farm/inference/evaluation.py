@@ -25,7 +25,7 @@ from farm.errors import FarmError
 from farm.inference.manifest import SIGNATURES, Manifest
 from farm.inference.matching import match_classes
 from farm.inference.model import Model, ModelLike, Warnings, load_model
-from farm.inference.reading import Levels
+from farm.inference.reading import Levels, Reader
 from farm.inference.sources import Item
 from farm.progress import Progress
 from farm.spec.data import DataSpec, SplitSpec
@@ -108,7 +108,7 @@ def evaluate(
     given = data if isinstance(data, Labelled) else Labelled.of(data, overrides)
     model = load_model(model, progress=progress)
     manifest = model.manifest
-    levels = levels or given.section.levels
+    levels = Reader(manifest, levels or given.section.levels).levels  # checked before they scale any image
     section = given.section.model_copy(update={"max_side": manifest.decoding.max_side})
     with given.spec.locating() if given.spec else nullcontext():
         # Class names are settled first, as reading the images may take minutes.

@@ -154,6 +154,14 @@ def test_on_its_own_data_a_model_is_scored_on_the_sealed_images_alone(home):
         farm.evaluate(home.models / "everything", home.data)
 
 
+def test_levels_are_checked_before_they_are_used(home, tmp_path):
+    for name, file in zip(("lesion", "normal"), home.files(sealed=True), strict=False):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.array(Image.open(file), np.uint16) * 16).save(tmp_path / name / "a.png")
+    with pytest.raises(FarmError, match="a higher white"):
+        farm.evaluate(home.models / "logistic", tmp_path, levels=(0, 0))
+
+
 def test_a_model_without_signatures_says_that_it_cannot_check(home, site, command):
     arguments = ["--data", site[0], "--map", "M=lesion", "--ignore", "B", "--format", "json"]
     code, out, err = command("evaluate", home.models / "vanilla", *arguments)
