@@ -50,7 +50,7 @@ def find_items(given: Any, progress: Progress, *, with_masks: bool = False) -> l
     for each in listed(given):
         if not isinstance(each, str | os.PathLike):
             items.append(Item(each if isinstance(each, Image.Image) else _as_array(each)))
-        elif (path := Path(each).expanduser()).is_dir():
+        elif (path := _as_path(each)).is_dir():
             items += _in_folder(path, skipped)
         else:
             items.append(Item(path, masks=beside(path.parent).get(path.name, ()) if with_masks else ()))
@@ -67,8 +67,13 @@ def find_items(given: Any, progress: Progress, *, with_masks: bool = False) -> l
 
 
 def folders_among(given: Iterable[Any]) -> list[Path]:
-    paths = (Path(each).expanduser() for each in given if isinstance(each, str | os.PathLike))
+    paths = (_as_path(each) for each in given if isinstance(each, str | os.PathLike))
     return [path for path in paths if path.is_dir()]
+
+
+def _as_path(given: str | os.PathLike[str]) -> Path:
+    # Path.expanduser raises for a file such as Excel's ~$labels.xlsx, which it takes for a user's home.
+    return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
 def _in_folder(root: Path, skipped: Counter[str]) -> list[Item]:

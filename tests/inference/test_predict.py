@@ -129,6 +129,12 @@ def test_force_replaces_no_pipe_or_link(home, file, tmp_path, command):
     assert len(pd.read_csv(tmp_path / "answers.csv")) == 1
 
 
+def test_a_file_may_start_with_a_tilde(home, file, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(file, "~$scan.png")
+    assert command("predict", home.models / "vanilla", "~$scan.png")[0] == 0
+
+
 def test_a_tilde_in_out_is_the_home_folder(home, file, tmp_path, command, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path / "me"))
