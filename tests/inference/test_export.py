@@ -32,9 +32,24 @@ def run(home, tmp_path):
 def test_a_moved_model_reproduces_the_sealed_test_from_raw_files(home, kind):
     model, files = farm.load_model(home.models / kind, trust_own_parts=kind == "own"), home.files(sealed=True)
     expected = sealed_answers(home, kind)
+    assert kind == "own" or np.ptp(expected[:, 0]) > 3e-3, "any image would pass for any other"
     np.testing.assert_allclose(model.predict(files).filter(like="p_"), expected, atol=1e-3)
     np.testing.assert_allclose(model.predict(files[-1]).filter(like="p_"), expected[-1:], atol=1e-3)
     assert "very weights were scored" in model.card
+
+
+def test_each_member_of_an_ensemble_counts_by_its_own_weight(home, altered):
+    def reweigh(saved):
+        for number, member in enumerate(saved["members"]):
+            member["weight"] = 2.0**number
+
+    model, kinds = (
+        farm.load_model(altered("ensemble", reweigh)),
+        {row: kind for kind, row in home.rows.items()},
+    )
+    answers = [sealed_answers(home, kinds[member.trial_id]) for member in model.manifest.members]
+    found = model.predict(home.files(sealed=True)).filter(like="p_")
+    np.testing.assert_allclose(found, np.average(answers, 0, [1, 2, 4, 8]), atol=1e-3)
 
 
 def test_loading_needs_no_ray_network_cache_or_pickle(home, tmp_path):
