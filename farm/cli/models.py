@@ -125,6 +125,8 @@ def predict(
             model, trust_own_parts=trust_own_parts, precision=precision, progress=progress
         )
         table = loaded.predict(paths, levels=levels, progress=progress)
+        if loaded.threshold is not None:
+            progress.note(loaded.manifest.rule)
         if out:
             _write(table, out, format)
             progress.note(f"Wrote {out}. {_answers(table)}")

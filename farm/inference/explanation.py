@@ -153,8 +153,10 @@ def _save(path: Path, model: Model, found: Heatmaps, method: str, lesion: np.nda
         low, high = np.nanmin(found.attention), np.nanmax(found.attention)
         stretched = (found.attention - low) / max(high - low, 1e-6)
         panels.append(Panel(_ATTENTION, stretched, (f"{low:.2f}", f"{high:.2f}")))
-    title = f"Predicted {model.classes[answer]} (p = {found.probabilities[answer]:.2f})"
-    figure = draw_figure(found.image, title, panels, lesion, model.manifest.leak_warning)
+    title = f"Predicted {model.classes[answer]} (p = {found.probabilities[answer]:.2f}"
+    if (least := model.threshold) is not None:
+        title += f" > {least if answer == model.manifest.positive_index else 1 - least:.2f}"
+    figure = draw_figure(found.image, f"{title})", panels, lesion, model.manifest.leak_warning)
     with replacing(path) as draft:
         figure.save(draft, "PNG", dpi=(300, 300), compress_level=1)
 

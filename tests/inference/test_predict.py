@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from PIL import Image
 
 import farm
 from farm import FarmError
+from farm.inference import explanation
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -117,6 +119,14 @@ def test_the_csv_holds_no_formula_and_replaces_nothing_unasked(home, file, tmp_p
     assert "no folder" in command(*arguments, "answers.csv/more.csv")[2]
     assert "read as labels" in command(*arguments[:2], home.data, "--out", home.data / "answers.csv")[2]
     assert (tmp_path / "=1+1.png").read_bytes() == file.read_bytes()
+
+
+def test_a_threshold_is_shown_beside_the_labels_that_it_decides(altered, file, tmp_path, command):
+    model = altered("vanilla", threshold=1e-9)
+    assert "lesion where its probability is above 1e-09" in command("predict", model, file)[2]
+    with mock.patch.object(explanation, "draw_figure", wraps=explanation.draw_figure) as draw:
+        farm.explain(model, file, tmp_path / "figures")
+    assert draw.call_args.args[1].endswith("> 0.00)")
 
 
 def test_force_replaces_no_pipe_or_link(home, file, tmp_path, command):
