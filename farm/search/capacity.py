@@ -70,9 +70,9 @@ class Capacity:
 
 def gpu_share(search: Search, backbones: Backbones, *, gpus: bool) -> float:
     """How much of a GPU each trial of a search takes."""
-    if search.gpu and not gpus:
+    if (search.gpu or search.cuda_graph) and not gpus:
         raise SettingError(
-            ("searches", search.name, "gpu"),
+            ("searches", search.name, "gpu" if search.gpu else "cuda_graph"),
             "no node has a GPU, and none can be added. Remove this to train on CPUs, or use a cluster.",
         )
     if search.gpu:

@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,7 @@ class Order:
 
     trial: Trial
     metric: str
-    share: bool
-    early: tuple[float, ...]
+    course: Course  # from the very start
     gpu: float
     time_limit: float
     checkpoint_seconds: float
@@ -98,12 +97,14 @@ def _reports(order: Order, task: Task, supplies: RemoteSupplies) -> Iterator[dic
 
 def _course(order: Order, saved: Checkpoint) -> Course:
     if not saved.curve:
-        return Course(order.share, order.early)
+        return order.course
     last = saved.curve[-1]
     if not saved.training:
-        return Course(order.share, order.early, last["fold"] + 1)
+        return replace(order.course, fold=last["fold"] + 1)
     seconds = sum(row["seconds"] for row in saved.curve if row["fold"] == last["fold"])
-    return Course(order.share, order.early, last["fold"], last["epoch"], saved.training, seconds)
+    return replace(
+        order.course, fold=last["fold"], epochs_done=last["epoch"], state=saved.training, seconds=seconds
+    )
 
 
 def curve_row(step: Step, task: Task, metric: str) -> Row:

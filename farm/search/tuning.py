@@ -22,6 +22,7 @@ from farm.search.trainable import Order, TrialActor, reason
 from farm.spec.classifiers import SOFTMAX
 from farm.spec.space import extremes
 from farm.store.schema import Row
+from farm.training.trial import Course
 
 WAVE = 1000  # Tune's controller slows as trials pile up, so it is started afresh after this many
 
@@ -110,11 +111,11 @@ class _Proposals(_Attached, Searcher):
         if launch is None:
             return None if self.dispatcher.launched else Searcher.FINISHED
         trial, search = launch.flight.trial, launch.flight.exploration.search
+        early = tuple(rung for rung in search.asha.rungs if rung < 1) if search.asha else ()
         order = Order(
             trial=trial,
             metric=coordinator.history.metric,
-            share=self.sharing[search.name],
-            early=tuple(rung for rung in search.asha.rungs if rung < 1) if search.asha else (),
+            course=Course(self.sharing[search.name], early, cuda_graph=search.cuda_graph),
             gpu=launch.gpu,
             time_limit=search.time_limit,
             checkpoint_seconds=CHECKPOINT_SECONDS,

@@ -95,7 +95,7 @@ class Spec:
             "trials": search.trials,
             "epochs": search.epochs,
             "scheduler": asha or "none",
-            **{name: given.get(name) for name in ("gpu", "time_limit", "defaults", "space")},
+            **{name: given.get(name) for name in ("gpu", "cuda_graph", "time_limit", "defaults", "space")},
         }
         return {name: value for name, value in settings.items() if value is not None}
 

@@ -12,6 +12,7 @@ from farm.errors import Key, SettingError, unknown
 from farm.spec.classifiers import CLASSIFIERS
 from farm.spec.grammar import parse_space
 from farm.spec.models import MODELS
+from farm.spec.optimizers import find_optimizer
 from farm.spec.section import Duration, Section
 from farm.spec.space import Fixed, Range, Space, branches, extremes, leaves
 from farm.spec.vanilla import final_side
@@ -53,6 +54,7 @@ class SearchSpec(Section):
     epochs: int | None = Field(None, ge=1, le=10_000, strict=True)
     scheduler: SchedulerSpec | Literal[False] | None = None
     gpu: float | None = Field(None, ge=0.01, le=1)
+    cuda_graph: bool = False
     time_limit: Duration = DEFAULT_TIME_LIMIT
     defaults: Literal["farm", "library"] = "farm"
     space: dict[str, Any] = Field(default_factory=dict)
@@ -106,6 +108,7 @@ class Search:
     space: Space
     gpu: float | None  # the share of one that a trial takes, if the spec says
     time_limit: float  # seconds for one step
+    cuda_graph: bool = False
 
     @property
     def network(self) -> bool:
@@ -152,7 +155,18 @@ def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, ti
     # Stopping a trial at its very last step would save nothing.
     last = min(steps, (steps * folds if network else folds) - 1)
     asha = _resolve_asha(given, last, (*key, "scheduler"))
-    return Search(name, given.model, sampler, given.trials, epochs, asha, space, given.gpu, given.time_limit)
+    return Search(
+        name,
+        given.model,
+        sampler,
+        given.trials,
+        epochs,
+        asha,
+        space,
+        given.gpu,
+        given.time_limit,
+        given.cuda_graph,
+    )
 
 
 def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
@@ -163,6 +177,11 @@ def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
         raise SettingError(
             (*key, "defaults"), "has no effect, as this search fits none of farm's classifiers."
         )
+    if given.cuda_graph and given.model != "vanilla":
+        raise SettingError((*key, "cuda_graph"), "is for model: vanilla alone. Remove it.")
+    for optimizer, at in extremes(space, "optimizer") if given.cuda_graph else ():
+        if not find_optimizer(optimizer).fixed.get("fused"):
+            raise SettingError(at, f"cuda_graph cannot capture {optimizer}. Remove one of the two.")
     for balance, at in extremes(space, "balance"):
         if balance == "augment" and set(values("augmentation")) == {"none"}:
             raise SettingError(at, "augment needs an augmentation. Add one, or use balance: sampling.")

@@ -17,6 +17,7 @@ from farm.spec.space import chosen
 from farm.training.device import autocast
 from farm.training.inputs import Images
 from farm.training.snapshot import Snapshot, Training
+from farm.training.stepping import ReplayingStepper, Stepper
 from farm.training.stopping import Patience, stopping_split
 from farm.training.task import Task
 from farm.training.trial import Course, Phase, Trial
@@ -69,6 +70,17 @@ def train_epochs(
             logits, torch.tensor(task.labels[watched], device=device).long(), weights
         ).item()
 
+    def learn(batch: torch.Tensor) -> torch.Tensor:
+        inputs = images.batch(samples[batch], generator)
+        with autocast(trial.precision):
+            logits = network(inputs)
+        loss = functional.cross_entropy(logits, targets[batch], weights, reduction="sum") / len(batch)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        return logits.detach()
+
     def start_epoch() -> None:
         network.train()
         for module in frozen:
@@ -95,6 +107,8 @@ def train_epochs(
         if saved:
             training.restore(saved)
             first, saved = saved.epoch, None
+        replayed = course.cuda_graph and images.on_gpu
+        step = ReplayingStepper(learn, optimizer, batch_size) if replayed else Stepper(learn, optimizer)
         for epoch in range(first, phase.epochs):
             start_epoch()
             if config["balance"] == "sampling":
@@ -103,17 +117,7 @@ def train_epochs(
                 order = torch.randperm(len(rows), device=device, generator=generator)[:length]
             outputs: list[torch.Tensor] = []
             for index, batch in enumerate(order.split(batch_size), epoch * batches):
-                for group in optimizer.param_groups:
-                    group["lr"] = phase.lr * schedule(index / (phase.epochs * batches))
-                inputs = images.batch(samples[batch], generator)
-                with autocast(trial.precision):
-                    logits = network(inputs)
-                loss = functional.cross_entropy(logits, targets[batch], weights, reduction="sum") / len(batch)
-                scaler.scale(loss).backward()
-                scaler.step(optimizer)
-                scaler.update()
-                optimizer.zero_grad()
-                outputs.append(logits.detach())
+                outputs.append(step(batch, phase.lr * schedule(index / (phase.epochs * batches))))
                 while early and len(outputs) >= early[0] * batches:
                     del early[0]
                     yield so_far()

@@ -31,6 +31,11 @@ class Images:
         self.flips = FLIPS[str(trial.config["test_views"])]
         self.normalize = Normalization(str(trial.config["normalize"]), trial.backbone, self.device)
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether a batch is made with no copy from the host."""
+        return self.pixels.is_cuda
+
     def batch(self, rows: torch.Tensor, generator: torch.Generator | None = None) -> torch.Tensor:
         """The images of these rows, augmented if there is a generator to draw from."""
         images = to_float(self.pixels[rows.to(self.pixels.device)].to(self.device))

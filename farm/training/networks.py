@@ -25,7 +25,7 @@ def network_steps(trial: Trial, task: Task, supplies: Supplies, course: Course) 
     own_head = trial.config["classifier"] == SOFTMAX
     for fold in range(course.fold, task.folds):
         if fold > course.fold:
-            course = Course(course.share)
+            course = Course(course.share, cuda_graph=course.cuda_graph)
         marks = [*(course.early if fold == 0 else ()), *range(1, trial.steps_per_fold + 1)]
         marks = [mark for mark in marks if mark > course.epochs_done]
         epochs = _epochs(trial, task, supplies, fold, course, with_features=course.share or not own_head)

@@ -186,3 +186,4 @@ class Course:
     epochs_done: int = 0
     state: bytes = b""
     seconds: float = 0  # that those epochs took
+    cuda_graph: bool = False  # replay the training step, where the pixels are on a GPU
