@@ -29,3 +29,9 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(str(name).lower(), names, n=1):
         return f"{problem} Did you mean {names[nearest[0]]!r}?"
     return f"{problem} Choose from: {', '.join(names.values())}." if 0 < len(names) <= 30 else problem
+
+
+def reason(error: BaseException) -> str:
+    error = getattr(error, "cause", None) or error  # Ray wraps the errors of other processes
+    text = " ".join(str(error).split())[:1000]
+    return text if isinstance(error, FarmError) else f"{type(error).__name__}: {text}"

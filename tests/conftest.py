@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from farm.garbage import collect_rarely
 from tests.making import draw_images, save_weights
 
 settings.register_profile("farm", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("farm")
+collect_rarely()
 # Under a shell's "&", Ctrl-C is ignored, and the sweeps that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

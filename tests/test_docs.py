@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -67,7 +66,8 @@ def test_a_yaml_example_is_valid_over_the_quickstart(code, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def quickstart(tmp_path_factory):
+def runs(tmp_path_factory):
+    """The pages share their runs, so that a sweep which two of them show trains once."""
     folder = tmp_path_factory.mktemp("docs")
     result = run_farm("sweep", "quickstart", cwd=folder)
     assert result.returncode == 0, result.stderr
@@ -89,10 +89,9 @@ def lay_out_data(folder):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name
 )
-def test_a_pages_commands_run(page, request, tmp_path):
+def test_a_pages_commands_run(page, runs, tmp_path):
     lay_out_data(tmp_path)
-    if "quickstart" in page.read_text():
-        shutil.copytree(request.getfixturevalue("quickstart"), tmp_path / "runs")
+    (tmp_path / "runs").symlink_to(runs)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, code in blocks(page, "sh", "python"):
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]

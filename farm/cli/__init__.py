@@ -7,6 +7,7 @@ import typer
 
 from farm.cli import compare, data, models, parts, report, results, sweep, test
 from farm.errors import FarmError
+from farm.garbage import collect_rarely
 
 app = typer.Typer(
     help="Search backbones, optimizers, augmentations and classifiers on your images. "
@@ -55,6 +56,7 @@ def _options(
 
 
 def main() -> None:
+    collect_rarely()
     try:
         app(prog_name="farm")
     except FarmError as error:

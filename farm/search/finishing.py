@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from farm.data.split import SEALED, TRAIN_ONLY
+from farm.garbage import collect_rarely
 from farm.models.catalog import as_safetensors
 from farm.search.candidates import Resolver
 from farm.search.workers import Workers
@@ -89,6 +90,7 @@ class Finisher:
 
 
 def _refit(*arguments: Any) -> Any:
+    collect_rarely()
     from farm.training.final import refit  # only workers import scikit-learn and torch
 
     return refit(*arguments)

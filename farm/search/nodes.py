@@ -10,6 +10,7 @@ import ray
 from ruamel.yaml import YAML
 
 from farm.errors import FarmError
+from farm.garbage import collect_rarely
 from farm.progress import Progress
 from farm.search.capacity import Capacity, Node
 
@@ -77,6 +78,7 @@ class Nodes:
 
 
 def _describe_hardware() -> "Hardware":
+    collect_rarely()
     from farm.training.device import describe_hardware
 
     return describe_hardware()

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from farm.errors import FarmError
@@ -33,12 +34,16 @@ _LOCAL = {
 }
 
 
+def ray_is_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 @contextmanager
 def ray_session(log_file: Path, address: str | None = None) -> Iterator[bool]:
     """Ray, for the length of the block. Yields whether it was running already, as it then still will."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _TUNE))
-        running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        running = ray_is_running()
         if running and address:
             raise FarmError(
                 "this process is already connected to a Ray. Leave out the address, or shut it down."
@@ -50,6 +55,8 @@ def ray_session(log_file: Path, address: str | None = None) -> Iterator[bool]:
 
         stack.enter_context(_logging_to(log_file))
         if not running:
+            # Ray prints the death of a worker to stdout, whatever its loggers are set to.
+            stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _log_lines))
             stack.callback(ray.shutdown)
             try:
                 if address:
@@ -64,6 +71,10 @@ def ray_session(log_file: Path, address: str | None = None) -> Iterator[bool]:
                     "From another machine, use --cluster." * bool(address)
                 ) from None
         yield running or address is not None
+
+
+def _log_lines(data: dict[str, Any], **_: object) -> None:
+    logging.getLogger("ray").warning("\n".join(data["lines"]))
 
 
 def _knock(address: str) -> None:

@@ -15,7 +15,8 @@ import ray
 from ray import tune
 
 from farm.analysis.metrics import score
-from farm.errors import FarmError
+from farm.errors import FarmError, reason
+from farm.garbage import collect_rarely
 from farm.search.depot import RemoteSupplies
 from farm.store.checkpoints import Checkpoint
 from farm.store.schema import TRAINING_METRICS, Row
@@ -41,6 +42,7 @@ class Order:
 
 class TrialActor(tune.Trainable):
     def setup(self, config: dict[str, Any], task: Task, supplies: RemoteSupplies) -> None:  # type: ignore[override]
+        collect_rarely()
         self.task, self.supplies = task, supplies
         self.reset_config(config)
 
@@ -123,9 +125,3 @@ def curve_row(step: Step, task: Task, metric: str) -> Row:
         seen = score(*step.trained, task.positive)
         row |= {f"train_{name}": seen[name] for name in TRAINING_METRICS}
     return row
-
-
-def reason(error: BaseException) -> str:
-    error = getattr(error, "cause", None) or error  # Ray wraps the errors of other processes
-    text = " ".join(str(error).split())[:1000]
-    return text if isinstance(error, FarmError) else f"{type(error).__name__}: {text}"

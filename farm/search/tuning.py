@@ -11,14 +11,14 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from farm.errors import FarmError
+from farm.errors import FarmError, reason
 from farm.search.coordinator import Coordinator
 from farm.search.depot import RemoteSupplies
 from farm.search.dispatch import CHECKPOINT_SECONDS, Dispatcher
 from farm.search.exploration import Exploration
 from farm.search.nodes import Nodes
 from farm.search.rungs import Rungs
-from farm.search.trainable import Order, TrialActor, reason
+from farm.search.trainable import Order, TrialActor
 from farm.spec.classifiers import SOFTMAX
 from farm.spec.space import extremes
 from farm.store.schema import Row

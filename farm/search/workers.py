@@ -6,9 +6,9 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from farm.errors import FarmError
+from farm.errors import FarmError, reason
 from farm.progress import Progress
-from farm.search.runtime import ray_session
+from farm.search.runtime import ray_is_running, ray_session
 from farm.store.checkpoints import Checkpoints
 from farm.store.writer import Writer
 from farm.training.supplies import LocalSupplies
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Workers:
-    """Starts Ray when it is first needed, which for a finished sweep is never."""
+    """Starts Ray when it is first needed, which is for trials or on a given address."""
 
     def __init__(self, writer: Writer, local: LocalSupplies, address: str | None, progress: Progress) -> None:
         self.writer, self.local, self.address, self.progress = writer, local, address, progress
@@ -64,11 +64,29 @@ class Workers:
     def each(
         self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
     ) -> list[Any]:
-        """`function(trial, task, supplies, *rest)` for each `(trial, *rest)`, side by side."""
+        """`function(trial, task, supplies, *rest)` for each `(trial, *rest)`."""
+        # A few jobs do not repay Ray's start, and this process can give each of them every core.
+        run = self._side_by_side if self.address or ray_is_running() else self._here
+        return run(stage, function, task, jobs)
+
+    def _here(
+        self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
+        results = []
+        with self.progress.stage(stage, len(jobs)) as advance:
+            for trial, *rest in jobs:
+                try:
+                    results.append(function(trial, task, self.local, *rest))
+                except Exception as error:
+                    raise _failure(stage, trial, error) from error
+                advance(1)
+        return results
+
+    def _side_by_side(
+        self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
         supplies, nodes = self.supplies, self.nodes
         import ray
-
-        from farm.search.trainable import reason
 
         def submit(trial: Trial, *rest: Any) -> Any:
             remote = ray.remote(num_cpus=1, num_gpus=int(nodes.gpus and trial.network))(function)
@@ -89,9 +107,12 @@ class Workers:
                 try:
                     results[index] = ray.get(done)
                 except ray.exceptions.RayError as error:
-                    raise FarmError(
-                        f"{stage} failed for trial {jobs[index][0].id}: {reason(error)}\n"
-                        "The trials and the leaderboard are kept."
-                    ) from None
+                    raise _failure(stage, jobs[index][0], error) from None
                 advance(1)
         return [results[index] for index in range(len(jobs))]
+
+
+def _failure(stage: str, trial: Trial, error: Exception) -> FarmError:
+    return FarmError(
+        f"{stage} failed for trial {trial.id}: {reason(error)}\nThe trials and the leaderboard are kept."
+    )

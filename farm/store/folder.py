@@ -64,11 +64,11 @@ class RunFolder:
             return self.committed(columns)
         import pyarrow.compute as pc
 
-        current = set(self.committed(["trial_id"])["trial_id"].to_pylist()) - set(
-            self.facts.get("outdated", ())
-        )
+        current = self.committed(["trial_id"])["trial_id"]
+        if outdated := self.facts.get("outdated"):  # making an array from a list imports pandas
+            current = current.filter(pc.invert(pc.is_in(current, pa.array(outdated))))
         table = self._joined(name, None)
-        table = table.filter(pc.is_in(table["trial_id"], pa.array(list(current), pa.string())))
+        table = table.filter(pc.is_in(table["trial_id"], current))
         ensembles = [read_parquet(file).cast(table.schema) for file in self._derived(name)]
         return pa.concat_tables([table, *ensembles]).select(columns or table.column_names)
 

@@ -105,6 +105,7 @@ def make_run(
     held = np.array([number for number, part in enumerate(fold) if part is not None and part >= 0])
     truth = _Truth(len(classes), held, labels[held], np.array([fold[number] for number in held]), patients)
     pruning = {sketch.search for sketch in sketches if sketch.status == PRUNED}
+    writer.update_facts(steering_folds=min(2, len(set(truth.fold))) if pruning else 0)
     for number, sketch in enumerate(sketches):
         writer.add(truth.simulate(number, sketch, ASHA if sketch.search in pruning else "none", random))
         writer.flush_if_due()

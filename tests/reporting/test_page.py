@@ -225,8 +225,8 @@ def test_saved_figures_are_well_formed_and_stay_in_their_folder(hostile, tmp_pat
         ({"trial": f"{5:012x}"}, "its status is pruned"),
         ({"data": "somewhere"}, "no effect without --images"),
         ({"out": "run.json"}, "ends in .html"),
-        ({"out": "run.json/report.html"}, "cannot write .* --out"),
-        ({"figures": "run.json"}, "cannot write .* --figures"),
+        ({"out": "run.json/report.html"}, "Cannot write .*report.html, as run.json is not a folder"),
+        ({"figures": "run.json"}, "Cannot write .*svg, as run.json is not a folder"),
     ],
 )
 def test_a_mistake_gives_the_cause_and_the_cure(options, message, copy, monkeypatch):

@@ -16,6 +16,8 @@ def shrunk(name, images):
     for search in spec["searches"].values():
         space = search["space"] = search["space"] | ({} if search["model"] == "vanilla" else TINY)
         search["scheduler"] = "none"
+        if "qda" in space.get("classifier", ()):
+            space["classifier"]["qda"] = {"pca": 2, "scale": True}  # random weights give features of low rank
         for holder in [search, *space.get("phases", {}).get("steps", [])]:
             if "epochs" in holder:
                 holder["epochs"] = 2

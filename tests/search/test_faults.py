@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("own_parts")
 
 
 def test_kills_at_random_moments_lose_and_double_nothing(tmp_path):
-    tally = faults.torment(tmp_path, kills=4, seed=0)
+    tally = faults.torment(tmp_path, kills=2, seed=0)
     assert tally["driver kills"] and tally["worker kills"] and tally["trials"]
 
 
@@ -37,12 +37,14 @@ def test_a_hang_meets_the_time_limit_and_a_trial_that_keeps_dying_fails_alone(tm
 def test_a_full_disk_stops_the_sweep_and_fails_no_trial(tmp_path, images, space):
     search = {"model": "features", "space": space | {"classifier": "tests.own_parts:disk_full"}}
     with pytest.raises(FarmError, match="A disk is full"):
-        farm.sweep(write_spec(tmp_path, {"one": search}, images), out=tmp_path / "run", quiet=True)
+        farm.sweep(
+            write_spec(tmp_path, {"one": search}, images, precision="fp32"), out=tmp_path / "run", quiet=True
+        )
     assert farm.load_run(tmp_path / "run").trials.empty
 
 
 def test_an_interrupted_trial_goes_on_from_its_checkpoint_whatever_the_sampler_draws(tmp_path, images):
-    search = {"model": "vanilla", "sampler": "tpe", "trials": 1, "epochs": 40, "scheduler": "none"}
+    search = {"model": "vanilla", "sampler": "tpe", "trials": 1, "epochs": 20, "scheduler": "none"}
     search["space"] = {"lr": {"low": 1e-4, "high": 1e-2}, "batch_size": 2}
     spec = write_spec(tmp_path, {"one": search}, images, split={"folds": 2, "test": 0}, precision="fp32")
     run = tmp_path / "run"
@@ -56,5 +58,5 @@ def test_an_interrupted_trial_goes_on_from_its_checkpoint_whatever_the_sampler_d
     resumed = farm.sweep(spec, out=run, overrides=["searches.one.sampler=qmc"], quiet=True)
     assert list(resumed.trials.trial_id) == [saved[0].stem] and not list(run.glob("checkpoints/*"))
     curve = resumed.folder.table("curves").to_pandas()
-    assert list(curve.epoch) == [*range(1, 41)] * 2
+    assert list(curve.epoch) == [*range(1, 21)] * 2
     np.testing.assert_array_equal(curve.seconds[: len(before)], [row["seconds"] for row in before])

@@ -33,7 +33,7 @@ def isolated(request, tmp_path):
 
 
 def test_ray_listens_on_loopback_contacts_nobody_and_leaves_home_alone(isolated, tmp_path, images, space):
-    spec = write_spec(tmp_path, {"one": {"model": "features", "space": space}}, images)
+    spec = write_spec(tmp_path, {"one": {"model": "features", "space": space}}, images, precision="fp32")
     seen = json.loads(isolated("watch", "sweep", spec, "--out", tmp_path / "run"))
     assert seen["status"] == 0
     assert len(seen["requests"]) == 1 and "canary" in seen["requests"][0]

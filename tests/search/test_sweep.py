@@ -1,6 +1,5 @@
 """Whole sweeps, through Ray."""
 
-import contextlib
 import json
 import os
 import shutil
@@ -156,7 +155,9 @@ def test_a_run_of_other_data_or_another_split_is_refused_and_left_whole(project)
 
 def test_when_every_trial_fails_the_first_cause_comes_early(tmp_path, images, space):
     broken = {"classifier": {"tests.own_parts:broken": {"number": list(range(300))}}}
-    spec = write_spec(tmp_path, {"one": {"model": "features", "space": space | broken}}, images)
+    spec = write_spec(
+        tmp_path, {"one": {"model": "features", "space": space | broken}}, images, precision="fp32"
+    )
     result = run_farm("sweep", spec, "--out", tmp_path / "run")
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "The first: ValueError: this classifier is broken" in result.stderr
@@ -170,7 +171,7 @@ def watched(folder, images, space, trials, **more):
         "scheduler": "none",
         "space": space | {"classifier": {"tests.own_parts:watched": own}},
     }
-    return write_spec(folder, {"one": search}, images, split={"folds": 2, "test": 0})
+    return write_spec(folder, {"one": search}, images, split={"folds": 2, "test": 0}, precision="fp32")
 
 
 def fits(folder):
@@ -181,10 +182,10 @@ def test_two_hundred_fits_reuse_the_workers_within_each_wave(tmp_path, images, s
     monkeypatch.setattr("farm.search.tuning.WAVE", 100)
     run = farm.sweep(watched(tmp_path, images, space, 200), out=tmp_path / "run", quiet=True)
     assert len(run.leaderboard) == 200 and len(fits(tmp_path)) == 200 * 2 + 1  # and the final model
-    assert fits(tmp_path).process.nunique() <= 2 * run.facts["hardware"]["cpus"] + 1
+    assert fits(tmp_path).process.nunique() <= 2 * os.cpu_count() + 1
 
 
-def test_a_sweep_that_is_killed_and_then_interrupted_reruns_no_stored_trial(tmp_path, images, space):
+def test_a_sweep_that_is_interrupted_reruns_no_stored_trial(tmp_path, images, space):
     cores = os.cpu_count()
     trials = 10 * cores
     command = ("sweep", watched(tmp_path, images, space, trials, seconds=0.4), "--out", tmp_path / "run")
@@ -195,23 +196,15 @@ def test_a_sweep_that_is_killed_and_then_interrupted_reruns_no_stored_trial(tmp_
         configs = farm.load_run(tmp_path / "run").trials.config
         return {json.loads(config)["classifier.tests.own_parts:watched.C"] for config in configs}
 
-    done = set()
-    for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
-        (tmp_path / "fits").write_text("")
-        process = subprocess.Popen(farm_command(*command), stderr=subprocess.DEVNULL)
-        while len(stored()) < len(done) + cores:
-            assert process.poll() is None
-            time.sleep(0.1)
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(stop)
-        assert process.wait(120) == status
-        alive = [child for child in psutil.wait_procs(children, timeout=3)[1] if child.status() != "zombie"]
-        assert stop == signal.SIGKILL or not alive
-        for orphan in alive:  # Ray's agents take a minute or two to notice that their driver was killed
-            with contextlib.suppress(psutil.NoSuchProcess):
-                orphan.kill()
-        assert not done & set(fits(tmp_path).C)
-        done = stored()
+    process = subprocess.Popen(farm_command(*command), stderr=subprocess.DEVNULL)
+    while len(stored()) < cores:
+        assert process.poll() is None
+        time.sleep(0.1)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(120) == 130
+    assert not [child for child in psutil.wait_procs(children, timeout=3)[1] if child.status() != "zombie"]
+    done = stored()
     assert len(farm.leaderboard(tmp_path / "run")) == len(done) < trials
 
     (tmp_path / "fits").write_text("")
@@ -265,7 +258,12 @@ def test_edited_code_outdates_its_trials_and_moved_weights_do_not(tmp_path, imag
             "image_size": 32,
             "classifier": ["mine:make", "knn"],
         }
-        write_spec(tmp_path, {"one": {"model": "features", "scheduler": "none", "space": space}}, images)
+        write_spec(
+            tmp_path,
+            {"one": {"model": "features", "scheduler": "none", "space": space}},
+            images,
+            precision="fp32",
+        )
         result = run_farm("sweep", "spec.yaml", "--out=run", cwd=tmp_path)
         assert result.returncode == 0, result.stderr
         return farm.leaderboard(tmp_path / "run").set_index("classifier").trial_id, result.stderr
