@@ -35,6 +35,7 @@ from farm.store.writer import write_text
 
 TEMPLATES = Path(__file__).with_name("templates")
 MOST_NETWORKS = 4
+LEAKY_FIGURE = "LEAKY RUN: not a valid estimate"
 
 
 def write_report(
@@ -74,6 +75,8 @@ def write_report(
 def _content(
     results: Results, row: Row | None, drawn: dict[str, Figure], images: bool, data: Path | None
 ) -> Row:
+    leaky = results.folder.leak_warning or results.crossing_groups
+
     def named(figures: Iterable[Figure]) -> list[Figure]:
         """Give each a file name that is safe and its own, whatever the searches are called."""
         own = []
@@ -81,7 +84,7 @@ def _content(
             name = stem = re.sub("[^a-z0-9]+", "-", figure.name.lower())[:80].strip("-")
             while name in drawn:
                 name = f"{stem}-{len(drawn)}" if name == stem else f"{name}x"
-            drawn[name] = replace(figure, name=name)
+            drawn[name] = replace(figure.with_warning(LEAKY_FIGURE) if leaky else figure, name=name)
             own.append(drawn[name])
         return own
 

@@ -131,6 +131,17 @@ def test_groups_that_cross_the_split_mark_the_report_as_leaky(copy):
     assert "no group crossed" not in words(copy, "methods")
 
 
+@pytest.mark.parametrize("leaks", [[], ["augment_first"]])
+def test_each_figure_of_a_leaky_run_says_so_within_its_frame(leaks, tmp_path):
+    page = write_report(make_run(tmp_path / "run", leaks=leaks), figures=tmp_path / "figures")
+    saved = [file.read_text(encoding="utf-8") for file in tmp_path.glob("figures/*")]
+    assert saved and all(source in page.read_text(encoding="utf-8") for source in saved)
+    for svg in map(ElementTree.fromstring, saved):
+        marks = [each for each in svg.iterfind("{*}text") if "LEAKY RUN" in (each.text or "")]
+        assert len(marks) == len(leaks)
+        assert all(float(mark.get("y")) < float(svg.get("height")) for mark in marks)
+
+
 def test_the_methods_describe_this_run(mixed):
     text = words(mixed, "methods")
     for fact in (

@@ -1,7 +1,7 @@
 """SVG elements. All styling is in attributes, so a figure looks the same when it is saved."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from markupsafe import Markup, escape
@@ -21,6 +21,7 @@ COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
 )
 DASHES = (None, "6 3", "2 2.5", "8 3 2 3")
 FONT_SIZE = 12
+ALARM, WARNING_HEIGHT = "#b3261e", 22
 
 _RAMP = (240, 247, 252), (80, 160, 214), (6, 58, 122)
 _NARROW, _WIDE = frozenset("fijlrtI.,:;'|()[]/ -"), frozenset("mwMW@%")
@@ -34,6 +35,12 @@ class Figure:
     width: float
     height: float
     parts: Iterable[Markup]
+
+    def with_warning(self, words: str) -> "Figure":
+        """The words go below the drawing and inside it, so that they are saved with it."""
+        width, middle = max(self.width, round(text_width(words))), self.height + WARNING_HEIGHT / 2
+        warning = text(width / 2, middle, words, "middle", size=11, fill=ALARM, bold=True)
+        return replace(self, width=width, height=self.height + WARNING_HEIGHT, parts=[*self.parts, warning])
 
     def svg(self) -> Markup:
         return tag(
