@@ -9,7 +9,7 @@ from farm.data.listing import counted
 from farm.reporting.answer import corrected_on, estimate, name_of
 from farm.reporting.results import FEATURES, Results, Search
 from farm.reporting.wording import bounded, listed, sentence
-from farm.spec.leaks import IGNORE_GROUPS, LEAKS
+from farm.spec.leaks import LEAKS
 from farm.store.schema import FAILED, PRUNED
 
 _SAMPLERS = {
@@ -48,7 +48,7 @@ def _data(results: Results) -> Iterator[str]:
     groups = f"{counted(len(set(results.samples['group'])), 'groups')} ({facts['grouping']})"
     if results.crossing_groups:
         yield f"They formed {groups}, of which {results.crossing_groups:,} crossed the split, so it is leaky"
-    elif IGNORE_GROUPS not in facts.get("leaks", ()):
+    elif not results.ignores_groups:
         yield f"They formed {groups}, and no group crossed the split"
     if leaks := [LEAKS[name] for name in facts.get("leaks", ())]:
         yield f"The protocol was leaky on purpose: {listed(leaks)}"

@@ -16,6 +16,7 @@ from farm.data.listing import counted
 from farm.errors import FarmError
 from farm.reporting.wording import capital, known, metric_name
 from farm.spec.ensembles import EnsembleSpec, StatisticsSpec
+from farm.spec.leaks import IGNORE_GROUPS
 from farm.store.folder import RunFolder
 from farm.store.schema import COMPLETE, PRUNED, Row
 
@@ -181,6 +182,11 @@ class Results:
     @property
     def sealed(self) -> int:
         return self.sizes[None]
+
+    @property
+    def ignores_groups(self) -> bool:
+        """Each image is then a group of its own, so `crossing_groups` says nothing."""
+        return IGNORE_GROUPS in self.facts.get("leaks", ())
 
     @cached_property
     def crossing_groups(self) -> int:

@@ -142,6 +142,12 @@ def test_each_figure_of_a_leaky_run_says_so_within_its_frame(leaks, tmp_path):
         assert all(float(mark.get("y")) < float(svg.get("height")) for mark in marks)
 
 
+def test_a_run_that_ignores_groups_does_not_claim_that_none_crosses(mixed, tmp_path):
+    assert "cross the split: none" in words(mixed, "audit")
+    text = words(make_run(tmp_path, TWO, leaks=["ignore_groups"]), "audit")
+    assert "cross the split: none" not in text and "may cross the split" in text
+
+
 def test_the_methods_describe_this_run(mixed):
     text = words(mixed, "methods")
     for fact in (
