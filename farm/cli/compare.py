@@ -50,12 +50,13 @@ def compare(
     from farm.analysis.compare import compare as compared
     from farm.store.folder import RunFolder
 
-    found = compared(RunFolder(run), by=by, trials=trial or (), metric=metric, against=against, search=search)
-    notes = found.notes
+    folder = RunFolder(run)
+    found = compared(folder, by=by, trials=trial or (), metric=metric, against=against, search=search)
+    notes, leaky = found.notes, bool(folder.leak_warning)
     if not format.for_people:
-        print_table(found.table, format)
+        print_table(found.table, format, leaky=leaky)
     elif found.table.schema == EFFECTS:
-        notes = [*_print_effects(found, format), *notes]
+        notes = [*_print_effects(found, format, leaky=leaky), *notes]
     else:
         print_notes([found.title], format, gap=False)
         brief = [
@@ -65,11 +66,11 @@ def compare(
             found.metric,
             "auc" if found.metric == "accuracy" else "accuracy",
         ]
-        print_scores(found.table, format, brief if format is Format.table else None)
+        print_scores(found.table, format, brief if format is Format.table else None, leaky=leaky)
     print_notes(notes, format)
 
 
-def _print_effects(found: "Comparison", format: Format) -> list[str]:
+def _print_effects(found: "Comparison", format: Format, *, leaky: bool) -> list[str]:
     """Returns what needs saying after them."""
     rows = found.table.to_pylist()
     several = sum(row["p"] is not None for row in rows) > 1
@@ -89,7 +90,8 @@ def _print_effects(found: "Comparison", format: Format) -> list[str]:
         ]
         for row in rows
     ]
-    print_rows(["pairs", "effect (95% CI)", "p", "Holm's p", "plain p", "comparison"], cells, format)
+    headers = ["pairs", "effect (95% CI)", "p", "Holm's p", "plain p", "comparison"]
+    print_rows(headers, cells, format, leaky=leaky)
     clear = [row["verdict"] for row in rows if row["p"] is not None and row["p_holm"] < 0.05]
     untold = sum(row["effect"] is None for row in rows)
     verdicts = [" ".join(clear) or "No difference is clear."] * (untold < len(rows))

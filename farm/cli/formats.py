@@ -41,15 +41,21 @@ class Score(float):
     """A metric, which people read to three decimals."""
 
 
-def print_table(table: "pa.Table", format: Format) -> None:
+def print_table(table: "pa.Table", format: Format, *, leaky: bool = False) -> None:
     # Arrow would import pandas to turn a time into a Python object.
     columns = (
         each.cast("string") if str(each.type).startswith("timestamp") else each for each in table.columns
     )
-    print_rows(table.column_names, list(zip(*(each.to_pylist() for each in columns), strict=True)), format)
+    rows = list(zip(*(each.to_pylist() for each in columns), strict=True))
+    print_rows(table.column_names, rows, format, leaky=leaky)
 
 
-def print_rows(headers: Sequence[str], rows: Rows, format: Format = Format.table) -> None:
+def print_rows(
+    headers: Sequence[str], rows: Rows, format: Format = Format.table, *, leaky: bool = False
+) -> None:
+    """`leaky` adds a column that says so, in the formats whose notes go to stderr and so miss a file."""
+    if leaky and format is not Format.table:
+        headers, rows = [*headers, "leaky"], [[*row, True] for row in rows]
     if format is Format.json:
         records = [dict(zip(headers, map(_finite, row), strict=True)) for row in rows]
         print("[" + ",\n ".join(json.dumps(record, default=_jsonable) for record in records) + "]")
@@ -66,10 +72,12 @@ def print_rows(headers: Sequence[str], rows: Rows, format: Format = Format.table
         {Format.table: _terminal, Format.markdown: _markdown, Format.latex: _latex}[format](cells, numeric)
 
 
-def print_scores(table: "pa.Table", format: Format, columns: Sequence[str] | None = None) -> None:
+def print_scores(
+    table: "pa.Table", format: Format, columns: Sequence[str] | None = None, *, leaky: bool = False
+) -> None:
     """Print a table of metrics. For people, each is joined with its `_low` and `_high` columns."""
     if not format.for_people:
-        print_table(table, format)
+        print_table(table, format, leaky=leaky)
         return
     bounds = {f"{name}_{end}" for name in table.column_names for end in ("low", "high")}
     names = columns or [name for name in table.column_names if name not in bounds]
@@ -79,7 +87,7 @@ def print_scores(table: "pa.Table", format: Format, columns: Sequence[str] | Non
             return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
         return Score(row[name]) if isinstance(row[name], float) else row[name]
 
-    print_rows(names, [[cell(row, name) for name in names] for row in table.to_pylist()], format)
+    print_rows(names, [[cell(row, name) for name in names] for row in table.to_pylist()], format, leaky=leaky)
 
 
 def print_notes(notes: Sequence[str], format: Format, *, indent: int = 0, gap: bool = True) -> None:

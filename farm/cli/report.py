@@ -1,5 +1,6 @@
 """`farm report`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -29,5 +30,8 @@ def report(
     """Write a run's report: one HTML file that needs no network."""
     from farm.display import printable
     from farm.reporting import api
+    from farm.store.folder import RunFolder
 
     print(printable(str(api.report(run, out=out, trial=trial, figures=figures, images=images, data=data))))
+    if warning := RunFolder(run.expanduser()).leak_warning:
+        print(warning, file=sys.stderr)

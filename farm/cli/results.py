@@ -67,7 +67,7 @@ def show(
         raise FarmError(f"{format} holds one table. Choose it with --part: {', '.join(Part)}.")
     folder = RunFolder(run)
     trial_id = details.find_row(folder, trial)
-    if folder.leak_warning:
+    if leaky := bool(folder.leak_warning):
         print_notes([folder.leak_warning], format, gap=False)
     sources = {
         Part.scores: details.scores,
@@ -77,14 +77,14 @@ def show(
         Part.members: details.members,
     }
     if part:
-        print_scores(sources[part](folder, trial_id), format)
+        print_scores(sources[part](folder, trial_id), format, leaky=leaky)
         return
     print_notes([f"{trial_id}: {details.configuration(folder, trial_id)}"], format, gap=False)
     for each, source in sources.items():
         table = source(folder, trial_id)
         if len(table):
             print_notes([_TITLES[each]], format)
-            print_scores(table, format, _ON_SCREEN.get(each))
+            print_scores(table, format, _ON_SCREEN.get(each), leaky=leaky)
 
 
 def query(

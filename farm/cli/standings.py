@@ -14,7 +14,9 @@ Row = dict[str, Any]
 def print_leaderboard(folder: "RunFolder", top: int | None, format: Format) -> None:
     board = folder.table("leaderboard")
     if not format.for_people:
-        print_table(board.slice(0, top), format)
+        print_table(board.slice(0, top), format)  # which has a `leaky` column of its own
+        if folder.leak_warning:
+            print_notes([folder.leak_warning], format, gap=False)
         return
     summary = folder.summary()
     metric = summary["metric"]
@@ -39,7 +41,7 @@ def print_leaderboard(folder: "RunFolder", top: int | None, format: Format) -> N
     ]
     if rows:
         headers = ["rank", "trial", "search", f"{metric} (95% CI)", "tied", *others, "configuration"]
-        print_rows(headers, cells, format)
+        print_rows(headers, cells, format, leaky=bool(folder.leak_warning))
     print_notes(list(_footnotes(folder, summary, len(rows))), format)
     if rows and summary["winner"] == rows[0]["trial_id"]:  # a sweep replaces the two files in turn
         print_notes(list(_answer(summary, rows[0])), format, indent=11)

@@ -20,6 +20,11 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def leaky(tmp_path_factory):
+    return grid_run(tmp_path_factory.mktemp("leaky"), leaks=["augment_first"])
+
+
 def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
@@ -61,6 +66,21 @@ def test_formats_for_files_keep_stdout_to_the_table(folder):
     latex = run("leaderboard", folder.path, "--format", "latex")
     assert latex.stdout.endswith("\\end{tabular}\n")
     assert "Corrected" in latex.stderr
+
+
+@pytest.mark.parametrize("format", Format)
+@pytest.mark.parametrize(
+    "command", ["leaderboard", "show --part folds", "compare --by lr", "compare --by label"]
+)
+def test_a_leaky_runs_table_says_so_on_stdout_alone(folder, leaky, command, format):
+    result, honest = (run(*command.split(), each.path, "--format", format) for each in (leaky, folder))
+    assert "LEAKY RUN" in result.stdout + result.stderr
+    assert "leaky" in result.stdout.lower()
+    if format is Format.json:
+        assert all(row["leaky"] is True for row in json.loads(result.stdout))
+        assert not any(row.get("leaky") for row in json.loads(honest.stdout))
+    elif format.for_people:
+        assert "leaky" not in honest.stdout.lower()
 
 
 def test_show_gives_every_table_or_one(folder):

@@ -261,6 +261,14 @@ def test_the_command_prints_where_the_report_is(copy):
     assert "Predictions of rank 2" in (copy.path / "report.html").read_text(encoding="utf-8")
 
 
+def test_the_command_warns_of_a_leaky_run(tmp_path):
+    app = typer.Typer()
+    app.command()(command)
+    result = CliRunner().invoke(app, [str(make_run(tmp_path, TWO, leaks=["count_masks"]).path)])
+    assert result.stdout == f"{tmp_path / 'report.html'}\n"
+    assert result.stderr.startswith("LEAKY RUN")
+
+
 def test_the_same_run_gives_the_same_file_and_loads_no_heavy_library(copy):
     code = "import sys; from farm.reporting.api import report; report(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.run(
