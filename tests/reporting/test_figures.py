@@ -93,6 +93,14 @@ def test_a_nested_parameter_takes_nothing_from_its_parent():
     assert found == pytest.approx({"head": 1, "head.svm.C": 0}, abs=1e-9)
 
 
+def test_linked_parameters_share_one_effect():
+    pairs = [{"lr": 0.001, "optimizer": "adam"}, {"lr": 0.01, "optimizer": "sgd"}]
+    configs = [pair | {"units": units} for pair in pairs for units in (64, 128)] * 3
+    linked, units = main_effects(configs, [0.9 if config["lr"] < 0.01 else 0.6 for config in configs])
+    assert (linked.parameter, linked.best) == ("lr + optimizer", "0.001 + adam")
+    assert (linked.share, units.share) == pytest.approx((1, 0), abs=1e-9)
+
+
 def test_a_range_is_found_and_a_parameter_of_many_idle_values_is_not():
     random = np.random.default_rng(0)
     configs = [{"lr": 10 ** random.uniform(-5, -1), "idle": f"v{number % 30}"} for number in range(120)]

@@ -36,15 +36,20 @@ def main_effects(configs: Sequence[dict[str, Any]], scores: Sequence[float]) -> 
     for index, config in enumerate(configs):
         for parameter, value in config.items():
             columns[parameter][index] = value
-    names, blocks = {}, []
+    # Parameters that change together, as linked ones do, count as one. Apart, each would cancel the other.
+    alike: dict[tuple[tuple[int, ...], ...], dict[str, list[str]]] = defaultdict(dict)
     for parameter, column in columns.items():
-        spelled, levels = _levels(parameter, list(column.values()))
+        spelled, found = _levels(parameter, list(column.values()))
         if len(spelled) > 1 and not _follows_backbone(parameter, column, columns.get("backbone")):
-            # Centred among the trials that have it, so that a nested parameter takes nothing from its parent.
-            block, indicators = np.zeros((len(configs), len(spelled))), np.eye(len(spelled))[levels]
-            block[list(column)] = indicators - indicators.mean(0)
-            names[parameter] = spelled
-            blocks.append(block)
+            alike[tuple(column), tuple(found.tolist())][parameter] = spelled
+    names, blocks = {}, []
+    for (rows, levels), together in alike.items():
+        spelled = [" + ".join(words) for words in zip(*together.values(), strict=True)]
+        # Centred among the trials that have it, so that a nested parameter takes nothing from its parent.
+        block, indicators = np.zeros((len(configs), len(spelled))), np.eye(len(spelled))[list(levels)]
+        block[list(rows)] = indicators - indicators.mean(0)
+        names[" + ".join(together)] = spelled
+        blocks.append(block)
     if not blocks or np.ptp(scores) == 0:
         return []
     design, centred = np.hstack(blocks), np.array(scores) - np.mean(scores)
