@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from farm.analysis.ensembles import MODEL as ENSEMBLE
 from farm.data.listing import counted
 from farm.reporting.answer import corrected_on, estimate, name_of
-from farm.reporting.results import FEATURES, Results, Search
+from farm.reporting.results import FEATURES, Results, Search, Trial
 from farm.reporting.wording import bounded, listed, sentence
-from farm.spec.leaks import LEAKS
+from farm.spec.leaks import LEAKS, STOP_ON_SCORED
+from farm.spec.models import RANDOM
 from farm.store.schema import FAILED, PRUNED
 
 _SAMPLERS = {
@@ -68,14 +69,17 @@ def _data(results: Results) -> Iterator[str]:
 def _searches(results: Results) -> Iterator[str]:
     asha = "asynchronous successive halving (ASHA)"
     for search in results.searches:
-        backbones = sorted(
-            {trial.config["backbone"] for trial in search.trials if "backbone" in trial.config}
-        )
+        backbones = sorted({_backbone(trial) for trial in search.trials if "backbone" in trial.config})
         what = _MODELS.get(search.model, search.model).format(listed(backbones))
         how = f" {_SAMPLERS[search.sampler]}" if search.sampler in _SAMPLERS else ""
         axes = dict.fromkeys(path.split(".")[0] for path in search.varied if path != "backbone")
         varying = f", varying {listed(axes, 30)}" * bool(axes)
         yield f"Search “{search.name}” tried {what} in {counted(len(search.trials), 'trials')}{how}{varying}"
+        if patient := sum(isinstance(trial.config.get("patience"), int) for trial in search.trials):
+            watched = "a held-back tenth of the training images, in any refit too"
+            if STOP_ON_SCORED in results.facts.get("leaks", ()):
+                watched = "the scored images, and in any refit on a held-back tenth of the training images"
+            yield f"Early stopping, in {counted(patient, 'trials')}, watched the loss on {watched}"
         ends = []
         if pruned := search.statuses[PRUNED]:
             ends.append(f"{asha} stopped {pruned:,} of them early{_rule(search)}")
@@ -84,6 +88,11 @@ def _searches(results: Results) -> Iterator[str]:
             ends.append(f"{failed:,}{' of them' * (not ends)} failed")
         if ends:
             yield ", and ".join(ends)
+
+
+def _backbone(trial: Trial) -> str:
+    name = trial.config["backbone"]
+    return name + " from random weights" * (trial.config.get(f"backbone.{name}.weights") == RANDOM)
 
 
 def _ensembles(results: Results) -> Iterator[str]:

@@ -172,6 +172,17 @@ def test_the_methods_claim_nothing_that_the_run_did_not_do(tmp_path):
         assert claim not in text
 
 
+@pytest.mark.parametrize(
+    ("leaks", "watched"), [([], "a held-back tenth"), (["stop_on_scored"], "the scored images")]
+)
+def test_the_methods_tell_of_random_weights_and_early_stopping(leaks, watched, mixed, tmp_path):
+    config = {"backbone": "resnet.in1k", "backbone.resnet.in1k.weights": "random", "patience": 5}
+    text = words(make_run(tmp_path, [Sketch(config, model="finetune")], leaks=leaks), "methods")
+    assert "resnet.in1k from random weights" in text
+    assert f"Early stopping, in 1 trial, watched the loss on {watched}" in text
+    assert not re.search("random weights|Early stopping", words(mixed, "methods"))
+
+
 def test_an_ensemble_that_wins_is_shown_with_its_members(tmp_path):
     sketches = [frozen(name, "logistic", 1) for name in "abc"]
     folder = make_run(tmp_path, sketches, ensembles={"blend": {"method": "top", "size": 3}})
