@@ -170,10 +170,7 @@ def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, ti
 
 
 def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
-    def values(path: str) -> list[Any]:
-        return [value for value, _ in extremes(space, path)]
-
-    if given.defaults == "library" and not CLASSIFIERS.keys() & values("classifier"):
+    if given.defaults == "library" and not CLASSIFIERS.keys() & _values(space, "classifier"):
         raise SettingError(
             (*key, "defaults"), "has no effect, as this search fits none of farm's classifiers."
         )
@@ -182,10 +179,12 @@ def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
     for optimizer, at in extremes(space, "optimizer") if given.cuda_graph else ():
         if not find_optimizer(optimizer).fixed.get("fused"):
             raise SettingError(at, f"cuda_graph cannot capture {optimizer}. Remove one of the two.")
-    for balance, at in extremes(space, "balance"):
-        if balance == "augment" and set(values("augmentation")) == {"none"}:
-            raise SettingError(at, "augment needs an augmentation. Add one, or use balance: sampling.")
-    most = max(given.epochs or DEFAULT_EPOCHS * bool(values("lr")), *values("phases.*.epochs"), 0)
+    for branch in branches(space):
+        for balance, at in extremes(branch, "balance"):
+            if balance == "augment" and set(_values(branch, "augmentation")) == {"none"}:
+                raise SettingError(at, "augment needs an augmentation. Add one, or use balance: sampling.")
+    unphased = given.epochs or DEFAULT_EPOCHS * bool(_values(space, "lr"))
+    most = max(unphased, *_values(space, "phases.*.epochs"), 0)
     for patience, at in extremes(space, "patience"):
         if patience != "none" and most == 1:
             raise SettingError(at, "has no effect with one epoch.")
@@ -194,6 +193,10 @@ def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
         kernels = (max(value for value, _ in extremes(branch, path)) for path in ("kernel1", "kernel2"))
         if final_side(size, *kernels) < 1:
             raise SettingError(at, f"{size} px is too small for these kernels. Use larger images.")
+
+
+def _values(space: Space, path: str) -> list[Any]:
+    return [value for value, _ in extremes(space, path)]
 
 
 def _resolve_asha(given: SearchSpec, last: int, key: Key) -> Asha | None:

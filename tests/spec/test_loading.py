@@ -235,6 +235,7 @@ def test_linked_settings_change_together(load):
         ("linked: [{lr: 0.001}, {}]", "6: .*the same settings twice"),
         ("lr: 1\nlinked: [{lr: 2}, {lr: 3}]", "6: .*no effect"),
         ("balance: augment", "6: .*needs an augmentation"),
+        ("linked:\n  - {augmentation: flips}\n  - {balance: augment}", "8: .*needs an augmentation"),
         ("attention: {none: {stage: 2}}", "6: .*takes no parameters"),
     ],
 )
