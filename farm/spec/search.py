@@ -150,6 +150,8 @@ def resolve_search(name: str, given: SearchSpec, folds: int, folder: Path, *, ti
         raise SettingError(
             (*key, "sampler"), f"{sampler} needs a budget. Add 'trials: 20' beside it, or pass --budget 30m."
         )
+    else:
+        _refuse_drawn_seeds(space, sampler)
 
     steps = max(epochs or 0, _most_epochs(space)) if network else min(folds, FOLDS_WITH_RUNGS)
     # Stopping a trial at its very last step would save nothing.
@@ -193,6 +195,16 @@ def _refuse_idle_settings(given: SearchSpec, space: Space, key: Key) -> None:
         kernels = (max(value for value, _ in extremes(branch, path)) for path in ("kernel1", "kernel2"))
         if final_side(size, *kernels) < 1:
             raise SettingError(at, f"{size} px is too small for these kernels. Use larger images.")
+
+
+def _refuse_drawn_seeds(space: Space, sampler: str) -> None:
+    for branch in branches(space):
+        if len(seeds := list(extremes(branch, "seed"))) > 1:
+            raise SettingError(
+                seeds[0][1],
+                f"{sampler} would pick one seed for each trial, and not repeat it. Use sampler: grid, or "
+                "search under one seed and repeat the best trials in a grid of their own.",
+            )
 
 
 def _values(space: Space, path: str) -> list[Any]:

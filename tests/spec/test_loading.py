@@ -132,6 +132,7 @@ def test_each_phase_has_its_own_settings(load):
         ("sampler: grid", "epochs: 3", "6: .*no effect with model: features"),
         ("sampler: grid", "sampler: grid\n    trials: 3", "7: .*no effect on a grid"),
         ("      classifier:", "      lr: 0.1\n      classifier:", "9: .*no effect with model: features"),
+        ("optimizer: [sgdm, adam, nadam]", "seed: [0, 1, 2]", "21: .*tpe would pick one seed"),
         ("grace: 1", "grace: 13", "18: .*would never prune"),
         ("grace: 1", "grace: 1.5", "18: .*neither a whole number"),
         ("sampler: grid", "scheduler: {asha: {grace: 0.5}}", "6: .*counts folds"),
