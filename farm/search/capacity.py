@@ -1,5 +1,6 @@
 """What the nodes of a Ray cluster can run, and what each trial asks of them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from farm.spec.space import extremes
 MEMORY_PER_TRIAL = 1.5 * 2**30
 VANILLA_SHARE, SMALL_SHARE = 0.25, 0.5  # of a GPU
 SMALL_WEIGHTS = 50 * 10**6  # bytes, which takes in ResNet18 and DenseNet121
+_APPLE = re.compile(r"accelerator_type:M\d(-\w+)?")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Node:
 
     @classmethod
     def of(cls, resources: Mapping[str, float]) -> "Node":
-        return cls(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), resources.get("memory"))
+        # Ray counts Apple's GPU, which farm does not use. Trials would queue for it and leave cores idle.
+        gpus = 0 if any(map(_APPLE.fullmatch, resources)) else int(resources.get("GPU", 0))
+        return cls(int(resources.get("CPU", 0)), gpus, resources.get("memory"))
 
     def slots(self, gpu: float) -> int:
         """How many trials run at once, if each takes a core and this share of a GPU."""

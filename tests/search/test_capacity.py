@@ -17,6 +17,11 @@ def test_cores_gpus_and_memory_each_limit_the_trials_on_a_node():
     assert Node(12, 0, 5 * 2**30).slots(0) == 3 and Node(12, 0, None).slots(1) == 0
 
 
+@pytest.mark.parametrize(("kind", "gpus"), [("M1", 0), ("M4-Pro", 0), ("A10G", 1), ("M60", 1)])
+def test_apples_gpu_is_not_counted(kind, gpus):
+    assert Node.of({"CPU": 8.0, "GPU": 1.0, f"accelerator_type:{kind}": 1.0}).gpus == gpus
+
+
 def test_a_sweep_is_sized_to_the_nodes_that_the_autoscaler_may_add():
     cpu, gpu = ({"resources": each, "max_workers": 3} for each in ({"CPU": 8}, {"CPU": 4, "GPU": 1}))
     capacity = Capacity.of([HEAD], launched(4, cpu=cpu, gpu=gpu))
