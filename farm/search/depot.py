@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import ray
+from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from farm.cache import Cache
@@ -125,9 +126,12 @@ class RemoteSupplies:
             return path
         cache = Cache.default()
         if not cache.find(name):
-            with cache.writing(name) as draft, draft.open("wb") as file:
-                while len(piece := ray.get(self.depot.read.remote(path, file.tell()))):
-                    file.write(piece)
+            # A node's trials ask for the same gigabytes at the same moment.
+            with FileLock(cache.root / ".fetching.lock"):
+                if not cache.find(name):
+                    with cache.writing(name) as draft, draft.open("wb") as file:
+                        while len(piece := ray.get(self.depot.read.remote(path, file.tell()))):
+                            file.write(piece)
         return cache.root / name
 
 
