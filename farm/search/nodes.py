@@ -64,7 +64,13 @@ class Nodes:
         workers = 1 if self.gpus else max(1, self.capacity.slots_up(0))
         answers = [ask.remote() for _ in range(workers)]
         self.first_done(answers, int(self.gpus))
-        return ray.get(answers)[0]
+        hardware, cuda = ray.get(answers)[0]
+        if self.gpus and not cuda:
+            self.progress.note(
+                "Ray counts a GPU that torch cannot use, so networks will run on that node's CPU, a few at a "
+                "time. Check NVIDIA's driver there, and that torch is not a build for CPUs alone."
+            )
+        return hardware
 
     def _lack(self, what: str) -> None:
         if self._lacking_since == math.inf:
@@ -77,8 +83,8 @@ class Nodes:
             )
 
 
-def _describe_hardware() -> "Hardware":
+def _describe_hardware() -> tuple["Hardware", bool]:
     collect_rarely()
-    from farm.training.device import describe_hardware
+    from farm.training.device import current_device, describe_hardware
 
-    return describe_hardware()
+    return describe_hardware(), current_device().type == "cuda"

@@ -1,6 +1,9 @@
+from unittest.mock import Mock
+
 import pytest
 
 from farm import FarmError
+from farm.search import nodes
 from farm.search.capacity import Capacity, Node, gpu_share
 from tests.making import Bench, write_spec
 
@@ -59,3 +62,17 @@ def test_small_networks_share_a_gpu_and_a_share_that_no_node_has_is_refused(
     assert [next(without) for _ in range(3)] == [0, 0, 0]
     with pytest.raises(FarmError, match=r"searches\.asked\.gpu: no node has a GPU"):
         next(without)
+
+
+@pytest.mark.parametrize(("declared", "device", "notes"), [(1, "cpu", 1), (1, "cuda", 0), (0, "cpu", 0)])
+def test_a_gpu_that_torch_cannot_use_is_pointed_out(monkeypatch, declared, device, notes):
+    ray = Mock(get=list, wait=lambda tasks, timeout: (tasks, []))
+    ray.remote.return_value = lambda function: Mock(remote=function)
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 1, "GPU": declared}}]
+    monkeypatch.setattr(nodes, "ray", ray)
+    monkeypatch.setattr(nodes, "collect_rarely", lambda: None)
+    monkeypatch.setattr("farm.training.device.current_device", lambda: Mock(type=device))
+    monkeypatch.setattr("farm.training.device.describe_hardware", lambda: "hardware")
+    progress = Mock()
+    assert nodes.Nodes(progress, joined=False).hardware() == "hardware"
+    assert progress.note.call_count == notes
