@@ -59,12 +59,8 @@ class Nodes:
 
     def hardware(self) -> "Hardware":
         """Ask a worker of the kind that will run the networks."""
-        ask = ray.remote(num_gpus=int(self.gpus))(_describe_hardware)
-        # Asking them all makes them import torch side by side. Tune's actors then take over these processes.
-        workers = 1 if self.gpus else max(1, self.capacity.slots_up(0))
-        answers = [ask.remote() for _ in range(workers)]
-        self.first_done(answers, int(self.gpus))
-        hardware, cuda = ray.get(answers)[0]
+        answer = ray.remote(num_gpus=int(self.gpus))(_describe_hardware).remote()
+        hardware, cuda = ray.get(self.first_done([answer], int(self.gpus)))
         if self.gpus and not cuda:
             self.progress.note(
                 "Ray counts a GPU that torch cannot use, so networks will run on that node's CPU, a few at a "
