@@ -78,7 +78,8 @@ Resources:
                 Effect: Allow
                 Action: [ec2:RunInstances]
                 Resource:
-                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::image/${Image}
+                  # Any, because a running head keeps its image when a deploy picks a newer one.
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::image/*
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/${Node}
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:security-group/${Firewall.GroupId}
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*

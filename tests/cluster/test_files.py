@@ -157,6 +157,7 @@ def test_nodes_are_closed_to_the_world_and_the_head_has_only_the_rights_that_it_
     allowed = {action for statement in statements for action in statement["Action"]}
     assert allowed - {"iam:CreateServiceLinkedRole"} == set(calls)
     assert [each["Action"] for each in statements if each["Resource"] == "*"] == [["ec2:DescribeInstances"]]
+    assert request["ImageId"] not in str(statements)  # or a newer one in the stack would lock the head out
     [ending] = [each for each in statements if "ec2:TerminateInstances" in each["Action"]]
     assert ending["Condition"] == {"StringEquals": {"aws:ResourceTag/ray-cluster-name": "farm"}}
     assert {"Key": "ray-cluster-name", "Value": "farm"} in nodes[worker_id]["Tags"]
