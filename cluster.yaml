@@ -55,5 +55,6 @@ head_start_ray_commands:
     bash ~/.farm/source/farm/cluster/start.sh
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
+# Through LD_LIBRARY_PATH, the image's CUDA libraries would take the place of those that torch brings.
 worker_start_ray_commands:
-  - bash ~/.farm/source/farm/cluster/start.sh ray start --address="$RAY_HEAD_IP:6379"
+  - env -u LD_LIBRARY_PATH bash ~/.farm/source/farm/cluster/start.sh ray start --address="$RAY_HEAD_IP:6379"
