@@ -71,7 +71,7 @@ def matchups(trials: Sequence[Row], by: str, against: str | None = None) -> list
     if not found:
         raise FarmError(
             f"no two trials differ in {by} alone, so its effect cannot be told from that of the others. "
-            "Search it with sampler: grid, or compare two trials with --trial."
+            "Search it with sampler: grid and linked to nothing, or compare two trials with --trial."
         )
     return [found[key] for key in sorted(found)]
 

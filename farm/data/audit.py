@@ -66,8 +66,12 @@ def audit(
     if is_spec(source):
         spec = load_spec(source, data, overrides)
         section, folder = spec.data, _folder(out, spec.name, spec.data)
+        if spec.split.leaks:
+            notes.append(f"The spec is leaky ({', '.join(spec.split.leaks)}). This is the data without that.")
         with spec.source.locating():
-            found = survey(section, spec.split, Cache.default(), progress, strict=False)
+            found = survey(
+                section, spec.split.model_copy(update={"leaks": ()}), Cache.default(), progress, strict=False
+            )
     else:
         if data is not None or overrides:
             raise FarmError(f"--data and --set change a spec, and {source} is not one. farm init writes one.")

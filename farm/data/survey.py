@@ -23,6 +23,7 @@ from farm.data.listing import (
     some,
     spellings,
 )
+from farm.data.masks import pair_masks
 from farm.data.selection import column_values, select
 from farm.data.sheets import is_table
 from farm.data.sources import locate
@@ -153,12 +154,15 @@ def _with_dicom_ids(entries: list[Entry], ids: dict[int, str], *, guessed: bool)
 
 
 def _with_masks(listing: Listing) -> Listing:
-    """Count each mask as an image, with the class of the images beside it."""
+    """Count each mask as an image, with the class and patient of its own image, or else of one beside it."""
     beside = {entry.path.rpartition("/")[0]: entry for entry in listing.entries}
+    found = [path for path, reason in listing.skipped.items() if reason == MASKS]
+    images = {entry.path: entry for entry in listing.entries}
+    own = {mask: images[image] for image, each in pair_masks(list(images), found).items() for mask in each}
     masks = {
-        path: replace(neighbour, path=path)
-        for path, reason in listing.skipped.items()
-        if reason == MASKS and (neighbour := beside.get(path.rpartition("/")[0]))
+        path: replace(own.get(path, neighbour), path=path)
+        for path in found
+        if (neighbour := beside.get(path.rpartition("/")[0]))
     }
     if not masks:
         raise SettingError(

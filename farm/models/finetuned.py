@@ -48,6 +48,8 @@ class Finetuned(Network):
         self.channels_last = native.ndim == 4 and native.shape[1] != self.backbone.num_features
         # A head that keeps the width only pools and normalises, and the weights expect it.
         self.own_pooling = native.ndim == 4 and self.backbone.head_hidden_size == shape[0]
+        if not self.own_pooling and hasattr(backbone, "pre_logits"):
+            backbone.pre_logits = nn.Identity()  # VGG's dense layers: nine tenths of its weights, never run
         gate, self.gain = ATTENTION[attention]
         self.attention = gate(seen[0].shape[1] if seen else shape[0])
         widths = [math.prod(shape) if self.flatten else shape[0], *dense]

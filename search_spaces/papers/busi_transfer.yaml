@@ -3,6 +3,7 @@
 #
 # The study counts 1,312 images, which is BUSI's 647 with their 665 masks. For that protocol:
 #   --set 'split.leaks=[ignore_groups, count_masks]'
+# For the split of its fine-tuning: --set 'split={folds: 1, validation: 0.1, test: 0.1}'
 name: busi_transfer
 data:
   layout: folders

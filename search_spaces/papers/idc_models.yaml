@@ -4,7 +4,9 @@
 #
 # The study does not split by patient, and stops early on its validation set. For that protocol:
 #   --set 'split.leaks=[ignore_groups, stop_on_scored]'
-# The limit of 50 epochs is farm's. Rates are Keras's defaults.
+# The limit of 50 epochs is farm's. Rates are Keras's defaults. The subsample keeps the class shares of
+# your copy, and the study's has 38% positives. It names an SVM and a random forest but gives no score
+# for them, so they are not here. To leave out a backbone, --set the members of `average` too.
 name: idc_models
 data: {layout: idc, subsample: 10000}
 split: {folds: 1, validation: 0.1, test: 0.1, seed: 0}

@@ -4,7 +4,8 @@
 # The study does not split by patient, and seals no test. For that protocol:
 #   --set split.leaks=ignore_groups --set split.test=0
 # For its other split: --set split.folds=1 --set split.validation=0.2
-# It names its filters, transforms and dense classifier, but not their sizes.
+# It names its filters, transforms and dense classifier, but not their sizes, nor which layers learn.
+# Crops to the lesion stand in for its removal of what is not breast.
 name: mias_transfer
 data: {layout: mias, crop: true}
 split: {folds: 10, test: 0.2, seed: 0}

@@ -118,6 +118,14 @@ def test_audit_takes_a_spec_with_changes():
     assert pd.read_parquet("here/copies.parquet").empty
 
 
+def test_audit_finds_the_copies_that_a_leaky_spec_would_ignore():
+    for name, seed in {"benign/a": 0, "benign/b": 0, "benign/c": 1, "malignant/d": 2}.items():
+        save(Path("data", f"{name}.png"), texture(seed))
+    text = farm("audit", "busi", "--data", "data", "--set", "split.leaks=ignore_groups", "--out", "here")
+    assert "The spec is leaky" in text
+    assert sorted(pd.read_parquet("here/copies.parquet").path) == ["benign/a.png", "benign/b.png"]
+
+
 def test_the_cache_is_shown_and_cleared(monkeypatch):
     monkeypatch.setenv("FARM_CACHE", "cache")
     with Cache.default().writing("pixels/a.npy") as draft:

@@ -111,3 +111,8 @@ def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(FarmError, match=r"cannot download the weights of test_resnet.*weights: FILE"):
         pretrained_weights(describe("test_resnet", None, Cache.default()))
+
+
+def test_a_finetuned_vgg_counts_only_the_layers_that_it_runs():
+    network = Finetuned(build_blank("vgg16", None), size=32, classes=2)
+    assert network.parameter_count == 14_714_688 + 512 * 2 + 2  # Keras's count without the top, and the head

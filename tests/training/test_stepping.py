@@ -38,7 +38,8 @@ def bench_of(folder, images, optimizer):
 
 def assert_replay_changes_nothing(bench, tolerance):
     (trial,) = bench.trials
-    for plain, replayed in zip(bench.steps(trial), bench.steps(trial, cuda_graph=True), strict=True):
+    both = [list(bench.steps(trial, cuda_graph=wanted)) for wanted in (False, True)]
+    for plain, replayed in zip(*both, strict=True):
         np.testing.assert_allclose(replayed.trained[1], plain.trained[1], atol=tolerance)
         np.testing.assert_allclose(replayed.held_out, plain.held_out, atol=tolerance)
 
