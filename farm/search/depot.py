@@ -50,6 +50,9 @@ class Depot:
         with self._claiming:
             self._claims = {key: holder for key, holder in self._claims.items() if holder != trial_id}
 
+    def extracting(self) -> bool:
+        return bool(self._claims)
+
     def save(self, trial_id: str, checkpoint: Checkpoint) -> None:
         self._checkpoints.write(trial_id, checkpoint)
 
@@ -111,6 +114,9 @@ class RemoteSupplies:
 
     def release(self) -> None:
         self.depot.release.remote(self.trial_id)
+
+    def extracting(self) -> bool:
+        return ray.get(self.depot.extracting.remote())
 
     def save(self, checkpoint: Checkpoint) -> None:
         ray.get(self.depot.save.remote(self.trial_id, checkpoint))

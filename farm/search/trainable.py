@@ -3,6 +3,8 @@
 import errno
 import faulthandler
 import math
+import os
+import re
 import sys
 import time
 import traceback
@@ -25,6 +27,8 @@ from farm.training.task import Task
 from farm.training.trial import Course, Step, Trial
 
 STDERR = 2
+# Only torch's own allocator raises OutOfMemoryError. CUDA, cuBLAS and cuDNN have their own words.
+GPU_FULL = re.compile(r"CUDA (error: )?out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED")
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Order:
 class TrialActor(tune.Trainable):
     def setup(self, config: dict[str, Any], task: Task, supplies: RemoteSupplies) -> None:  # type: ignore[override]
         collect_rarely()
-        self.task, self.supplies = task, supplies
+        self.task, self.supplies, self.spoilt = task, supplies, False
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -52,6 +56,8 @@ class TrialActor(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        if self.spoilt:
+            os._exit(1)  # the trial runs again in a new process
         faulthandler.dump_traceback_later(self.order.time_limit, exit=True, file=STDERR)
         try:
             return next(self.reports)
@@ -60,14 +66,25 @@ class TrialActor(tune.Trainable):
             report = {"done": True, "error": reason(error), "traceback": traceback.format_exc()}
             cause = getattr(error, "cause", None) or error
             report["disk_full"] = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
-            report["gpu_full"] = type(cause).__name__ == "OutOfMemoryError" and "torch" in sys.modules
+            report["gpu_full"] = bool(GPU_FULL.search(str(cause))) and "torch" in sys.modules
             del cause
         finally:
             faulthandler.cancel_dump_traceback_later()
         self.supplies.of(self.order.trial.id).release()
-        if report["gpu_full"]:
+        self.spoilt = _cuda_is_broken()
+        if report["gpu_full"] and not self.spoilt:
             sys.modules["torch"].cuda.empty_cache()  # for the trials that share the GPU
         return report
+
+
+def _cuda_is_broken() -> bool:
+    """After a device-side assert or an illegal access, every later CUDA call of the process fails."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:
+            return True
+    return False
 
 
 def _reports(order: Order, task: Task, supplies: RemoteSupplies) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,8 @@ import itertools
 import logging
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -155,8 +157,12 @@ class _Recording(_Attached, tune.Callback):
         if "outcome" in result:
             self.note_step(trial, result["curve"][0])  # Tune does not show a scheduler the last step
             # Tune keeps each trial's last result, and would pin the predictions in the object store.
-            probabilities, costs = ray.get(result.pop("outcome"))
-            self._finish(trial, probabilities=probabilities.copy(), costs=costs)
+            try:
+                probabilities, costs = ray.get(result.pop("outcome"))
+            except ray.exceptions.ObjectLostError as error:  # they go with the worker that made them
+                self.dispatcher.died(_id(trial), reason(error))
+            else:
+                self._finish(trial, probabilities=probabilities.copy(), costs=costs)
         elif result.get("disk_full"):
             self._disk_full = result["error"]  # Tune would wrap an error that is raised here
         elif result.get("gpu_full"):
@@ -170,10 +176,14 @@ class _Recording(_Attached, tune.Callback):
         """Tune itself restarts a trial whose node was taken back with notice, as a spot instance is."""
         self.supplies.of(_id(trial)).release()
         self.coordinator.flights[_id(trial)].curve.clear()
+        resumes = self.coordinator.checkpoints.has(_id(trial))
+        trial.config["order"] = replace(trial.config["order"], resumes=resumes)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self.supplies.of(_id(trial)).release()
-        self.dispatcher.died(_id(trial), reason(trial.get_error()))
+        # `trial.get_error()` reads a copy that Tune makes only when it saves its state.
+        cause = Path(trial.error_file).read_text(errors="replace").partition("\n")[2]
+        self.dispatcher.died(_id(trial), " ".join(cause.split())[:1000])
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self._disk_full:
@@ -182,7 +192,9 @@ class _Recording(_Attached, tune.Callback):
                 "and the cache (see farm cache), and run the command again."
             )
         self.coordinator.tick()
-        self.nodes.expect(self.dispatcher.gpu)
+        # Trials on frozen features hold no GPU, but wait for one while they extract.
+        none_up = self.nodes.gpus and not self.nodes.capacity.slots_up(1)
+        self.nodes.expect(self.dispatcher.gpu or int(none_up and self.supplies.extracting()))
 
     def _finish(self, trial: Any, **outcome: Any) -> None:
         del self.dispatcher.launched[_id(trial)]

@@ -54,10 +54,10 @@ class Workers:
         """A run keeps its first answer, so that on other hardware it is still the same run."""
         facts = self.writer.folder.facts
         if "hardware" not in facts:
-            _ = self.supplies  # first, or the depot would take a process that has just imported torch
+            nodes = self.nodes
             with self.progress.stage("Starting workers"):
-                hardware = asdict(self.nodes.hardware())
-            capacity = self.nodes.capacity
+                hardware = asdict(nodes.hardware())
+            capacity = nodes.capacity
             self.writer.update_facts(hardware=hardware | {"cpus": capacity.cpus, "gpus": capacity.gpus})
         return facts["hardware"]["precision"]
 
