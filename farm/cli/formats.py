@@ -105,6 +105,8 @@ def print_notes(notes: Sequence[str], format: Format, *, indent: int = 0, gap: b
             lines += textwrap.wrap(
                 text, width, initial_indent=first, subsequent_indent=hang, break_on_hyphens=False
             )
+    if gap and notes and format is Format.markdown:
+        print()  # or the next table would run on from the last
     sys.stdout.flush()
     for line in lines:
         print(line, file=sys.stdout if format is Format.table else sys.stderr)

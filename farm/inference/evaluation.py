@@ -28,7 +28,7 @@ from farm.inference.model import Model, ModelLike, Warnings, load_model
 from farm.inference.reading import Levels, Reader
 from farm.inference.sources import Item
 from farm.progress import Progress
-from farm.spec.data import DataSpec, SplitSpec
+from farm.spec.data import LAYOUTS, DataSpec, SplitSpec
 from farm.spec.loading import Overrides, PathLike, read_spec
 from farm.spec.source import Source
 
@@ -110,6 +110,9 @@ def evaluate(
     manifest = model.manifest
     levels = Reader(manifest, levels or given.section.levels).levels  # checked before they scale any image
     section = given.section.model_copy(update={"max_side": manifest.decoding.max_side})
+    layout = LAYOUTS.get(section.layout)
+    if layout and "crop" in layout.settings and "crop" not in section.model_fields_set:
+        section = section.model_copy(update={"crop": manifest.crop})
     with given.spec.locating() if given.spec else nullcontext():
         # Class names are settled first, as reading the images may take minutes.
         labels = {entry.label for entry in select(list_data(section, cache, Progress()).entries, section)}
@@ -121,6 +124,9 @@ def evaluate(
     notes += [
         f"Its class {old!r} is the model's {new!r}." for old, new in sorted(names.items()) if old != new
     ]
+    if manifest.crop:
+        given_as = "as the data is here" if section.crop else "and this data is taken as it is, uncropped"
+        notes.append(f"The model was trained on crops around lesions, {given_as}.")
     if levels or manifest.any_deep:
         scale = levels or (manifest.decoding.black, manifest.decoding.white)
         found = replace(found, images=replace(found.images, levels=scale))

@@ -101,6 +101,7 @@ def export(
             | {
                 "format_version": FORMAT_VERSION,
                 "merges": source.merges,
+                "crop": source.crop,
                 "threshold": threshold,
                 "sensitivity": sensitivity,
                 "held_out": _scores(evidence, held_out, threshold),

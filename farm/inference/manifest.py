@@ -65,6 +65,7 @@ class Manifest(_Part):
     classes: list[str] = Field(min_length=2)
     positive: str | None
     merges: dict[str, list[str]]  # each class, and the data's classes that it was made of
+    crop: bool = False  # whether it trained on crops around lesions
     threshold: Annotated[float, Field(gt=0, lt=1)] | None  # None answers with the most probable class
     sensitivity: float | None  # that the threshold was fitted for
     decoding: Decoding

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 from ruamel.yaml import YAML
@@ -13,9 +13,7 @@ from farm.errors import FarmError
 from farm.garbage import collect_rarely
 from farm.progress import Progress
 from farm.search.capacity import Capacity, Node
-
-if TYPE_CHECKING:
-    from farm.training.device import Hardware
+from farm.training.processor import Hardware, describe_cpu
 
 LAUNCH_FILE = "~/ray_bootstrap_config.yaml"  # where `ray up` puts the cluster's file, on the head
 LOOK_SECONDS = 2.0
@@ -57,11 +55,12 @@ class Nodes:
             self.expect(gpu)
         return done[0]
 
-    def hardware(self) -> "Hardware":
+    def hardware(self) -> Hardware:
         """Ask a worker of the kind that will run the networks."""
-        answer = ray.remote(num_gpus=int(self.gpus))(_describe_hardware).remote()
-        hardware, cuda = ray.get(self.first_done([answer], int(self.gpus)))
-        if self.gpus and not cuda:
+        if not self.gpus:
+            return ray.get(self.first_done([ray.remote(describe_cpu).remote()], 0))
+        hardware, cuda = ray.get(self.first_done([ray.remote(num_gpus=1)(_describe_gpu).remote()], 1))
+        if not cuda:
             self.progress.note(
                 "Ray counts a GPU that torch cannot use, so networks will run on that node's CPU, a few at a "
                 "time. Check NVIDIA's driver there, and that torch is not a build for CPUs alone."
@@ -79,7 +78,7 @@ class Nodes:
             )
 
 
-def _describe_hardware() -> tuple["Hardware", bool]:
+def _describe_gpu() -> tuple[Hardware, bool]:
     collect_rarely()
     from farm.training.device import current_device, describe_hardware
 

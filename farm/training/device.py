@@ -2,18 +2,13 @@
 
 import ctypes
 import platform
-from dataclasses import dataclass
 from functools import cache
 
 import torch
 
+from farm.training.processor import Hardware, describe_cpu
+
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-
-
-@dataclass(frozen=True)
-class Hardware:
-    name: str
-    precision: str  # the fastest that it runs natively
 
 
 @cache
@@ -29,9 +24,7 @@ def describe_hardware() -> Hardware:
     if current_device().type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Hardware(torch.cuda.get_device_name(), "bf16" if native else "fp16")
-    capabilities = torch.cpu.get_capabilities()
-    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
-    return Hardware(capabilities.get("cpu_name") or platform.machine(), "bf16" if native else "fp32")
+    return describe_cpu()
 
 
 def autocast(precision: str) -> torch.autocast:

@@ -18,6 +18,7 @@ from farm.data.layouts.phantoms import write_phantoms
 from farm.data.listing import Entry
 from farm.progress import Progress
 from farm.spec.ensembles import StatisticsSpec
+from tests.data.test_layouts import MIAS, write_mias
 
 NAMES = {"B": "lesion", "M": "lesion"}
 
@@ -194,3 +195,14 @@ def test_a_copy_takes_its_patient_with_it_and_an_unreadable_image_fails_the_comm
         files[2]: "same patient as a copy",
     }
     assert command(*arguments, "--set", "data.skip_unreadable=true")[0] == 0
+
+
+def test_a_model_of_crops_is_scored_on_crops(altered, tmp_path):
+    write_mias(tmp_path / "mias", 6, 1024)
+    (tmp_path / "mias/Info.txt").write_text(MIAS)
+    model = farm.load_model(altered("vanilla", crop=True))
+    spec = tmp_path / "whole.yaml"
+    spec.write_text(json.dumps({"data": {"path": "mias", "layout": "mias", "crop": False}}))
+    cropped, whole = farm.evaluate(model, tmp_path / "mias"), farm.evaluate(model, spec)
+    assert (cropped.predictions.p_lesion != whole.predictions.p_lesion).all()
+    assert "uncropped" in str(whole.notes) and "uncropped" not in str(cropped.notes)

@@ -64,11 +64,11 @@ def test_small_networks_share_a_gpu_and_a_share_that_no_node_has_is_refused(
         next(without)
 
 
-@pytest.mark.parametrize(("declared", "device", "notes"), [(1, "cpu", 1), (1, "cuda", 0), (0, "cpu", 0)])
-def test_a_gpu_that_torch_cannot_use_is_pointed_out(monkeypatch, declared, device, notes):
+@pytest.mark.parametrize(("device", "notes"), [("cpu", 1), ("cuda", 0)])
+def test_a_gpu_that_torch_cannot_use_is_pointed_out(monkeypatch, device, notes):
     ray = Mock(get=list, wait=lambda tasks, timeout: (tasks, []))
     ray.remote.return_value = lambda function: Mock(remote=function)
-    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 1, "GPU": declared}}]
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 1, "GPU": 1}}]
     monkeypatch.setattr(nodes, "ray", ray)
     monkeypatch.setattr(nodes, "collect_rarely", lambda: None)
     monkeypatch.setattr("farm.training.device.current_device", lambda: Mock(type=device))

@@ -5,11 +5,13 @@ import subprocess
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 import farm
 from benchmarks import faults
 from farm import FarmError
+from farm.search.runtime import loopback_only
 from farm.store.checkpoints import Checkpoints
 from tests.making import Bench, write_spec
 
@@ -32,6 +34,25 @@ def test_a_hang_meets_the_time_limit_and_a_trial_that_keeps_dying_fails_alone(tm
     errors = dict(zip((json.loads(each)["classifier"] for each in trials.config), trials.error, strict=True))
     assert list(trials.status).count("complete") == 1
     assert "still running after 15 s" in errors[classifiers[1]] and "died 3 times" in errors[classifiers[2]]
+
+
+def test_a_worker_that_dies_after_its_last_report_costs_one_more_try(tmp_path, images, space, monkeypatch):
+    with loopback_only():
+        from farm.search import tuning
+    record, killed = tuning._Recording.on_trial_result, []
+
+    def kill_first(self, iteration, trials, trial, result, **info):
+        if "outcome" in result and not killed:
+            killed.append(psutil.Process(result["pid"]))
+            killed[0].kill()
+            psutil.wait_procs(killed, timeout=3)
+        record(self, iteration, trials, trial, result, **info)
+
+    monkeypatch.setattr(tuning._Recording, "on_trial_result", kill_first)
+    search = {"model": "features", "space": space}
+    spec = write_spec(tmp_path, {"one": search}, images, split={"folds": 2, "test": 0})
+    assert list(farm.sweep(spec, out=tmp_path / "run", quiet=True).trials.status) == ["complete"]
+    assert killed
 
 
 def test_a_full_disk_stops_the_sweep_and_fails_no_trial(tmp_path, images, space):
