@@ -174,7 +174,7 @@ def evaluate(
         )
     if out:
         _write(found.predictions, out, Format.csv)
-    leaky = {"leaky": True} if loaded.manifest.leaks and not format.for_people else {}
+    leaky = {"leaky": True} if loaded.manifest.leaks and format is not Format.table else {}
     _print_scores(found.scores.assign(**leaky), format)
     if format.for_people:
         print_notes(["Each class against the rest"], format)
