@@ -8,6 +8,9 @@ from hypothesis import settings
 from farm.garbage import collect_rarely
 from tests.making import draw_images, save_weights
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads would spin while the other worker has their core
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("farm", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("farm")
 collect_rarely()
@@ -21,7 +24,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         folder = item.path.parent
         shared = folder != Path(__file__).parent and (folder / "conftest.py").exists()
-        item.add_marker(pytest.mark.xdist_group(folder.name if shared else f"{folder.name}-{item.path.stem}"))
+        group = folder.name if shared else f"{folder.name}-{item.path.stem}"
+        on_real_data = item.get_closest_marker("real_data") and not shared  # these share what is cached
+        item.add_marker(pytest.mark.xdist_group("real" if on_real_data else group))
 
 
 def pytest_runtest_setup(item):

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +13,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from ruamel.yaml import YAML
+from typer.testing import CliRunner
 
 import farm
+from farm.cli import app
 from farm.cli.formats import Format
 from farm.cli.parts import parts
 from farm.data.layouts.phantoms import phantom
@@ -89,14 +92,22 @@ def lay_out_data(folder):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name
 )
-def test_a_pages_commands_run(page, runs, tmp_path):
+def test_a_pages_commands_run(page, runs, tmp_path, monkeypatch):
     lay_out_data(tmp_path)
     (tmp_path / "runs").symlink_to(runs)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for language, code in blocks(page, "sh", "python"):
-        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert result.returncode == 0, f"{code}\n{result.stderr}"
+        if language == "python":
+            exec(code, {})
+            continue
+        for line in code.splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "farm" and ">" not in arguments:  # in this process, which saves importing torch
+                result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+                assert result.exit_code == 0, f"{line}\n{result.output}"
+            else:
+                subprocess.run(["bash", "-ec", line], check=True)
 
 
 if __name__ == "__main__":
