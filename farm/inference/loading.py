@@ -88,7 +88,7 @@ def _compare_machines(manifest: Manifest, precision: str | None, progress: Progr
     if not precision and (slow := {member.precision for member in manifest.members} - fast):
         progress.note(
             f"The model runs in {min(slow)}, as it was scored, which this processor only imitates. "
-            "--precision fp32 is faster here, and shifts the probabilities a little."
+            "--precision fp32 is faster here, but shifts the probabilities."
         )
 
 
