@@ -38,6 +38,11 @@ def inference_batch(size: int) -> int:
     return max(2, min(1024, pixels // size**2))
 
 
+def batches_at_once(size: int, batch_size: int) -> int:
+    """Training batches to augment in one go. A GPU takes hardly longer over many than over one."""
+    return max(1, inference_batch(size) // batch_size) if current_device().type == "cuda" else 1
+
+
 def _keep_freed_memory() -> None:
     """Stop glibc from returning each activation to the kernel, only to fault it in again a layer later."""
     if platform.libc_ver()[0] == "glibc":

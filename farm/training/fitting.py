@@ -14,7 +14,7 @@ from farm.models.balancing import even_out
 from farm.models.network import Network
 from farm.spec.optimizers import find_optimizer
 from farm.spec.space import chosen
-from farm.training.device import autocast
+from farm.training.device import autocast, batches_at_once
 from farm.training.inputs import Images
 from farm.training.snapshot import Snapshot, Training
 from farm.training.stepping import ReplayingStepper, Stepper
@@ -70,11 +70,15 @@ def train_epochs(
             logits, torch.tensor(task.labels[watched], device=device).long(), weights
         ).item()
 
-    def learn(batch: torch.Tensor) -> torch.Tensor:
-        inputs = images.batch(samples[batch], generator)
+    def drawn(order: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for some in order.split(batch_size * batches_at_once(trial.size, batch_size)):
+            inputs = images.batch(samples[some], generator)
+            yield from zip(inputs.split(batch_size), targets[some].split(batch_size), strict=True)
+
+    def learn(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         with autocast(trial.precision):
             logits = network(inputs)
-        loss = functional.cross_entropy(logits, targets[batch], weights, reduction="sum") / len(batch)
+        loss = functional.cross_entropy(logits, labels, weights, reduction="sum") / len(labels)
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
@@ -107,8 +111,8 @@ def train_epochs(
         if saved:
             training.restore(saved)
             first, saved = saved.epoch, None
-        replayed = course.cuda_graph and images.on_gpu
-        step = ReplayingStepper(learn, optimizer, batch_size) if replayed else Stepper(learn, optimizer)
+        replayed = course.cuda_graph and images.on_gpu and optimizer.defaults.get("fused")
+        step = (ReplayingStepper if replayed else Stepper)(learn, optimizer)
         for epoch in range(first, phase.epochs):
             start_epoch()
             if config["balance"] == "sampling":
@@ -116,8 +120,8 @@ def train_epochs(
             else:
                 order = torch.randperm(len(rows), device=device, generator=generator)[:length]
             outputs: list[torch.Tensor] = []
-            for index, batch in enumerate(order.split(batch_size), epoch * batches):
-                outputs.append(step(batch, phase.lr * schedule(index / (phase.epochs * batches))))
+            for index, batch in enumerate(drawn(order), epoch * batches):
+                outputs.append(step(*batch, phase.lr * schedule(index / (phase.epochs * batches))))
                 while early and len(outputs) >= early[0] * batches:
                     del early[0]
                     yield so_far()
