@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+import cv2
 import torch
 from torch.nn import functional
 
@@ -47,9 +48,8 @@ class Augmentation:
         def normal(*shape: int) -> torch.Tensor:
             return torch.randn(len(images), *shape, device=images.device, generator=generator)
 
-        for wanted, axis in ((self.hflip, 3), (self.vflip, 2)):
-            if wanted:
-                images = torch.where(uniform(0, 1) < 0.5, images.flip(axis), images)
+        # By axis of the sampling grid, whether each image is flipped.
+        flips = {axis: uniform(0, 1) < 0.5 for axis, wanted in enumerate((self.hflip, self.vflip)) if wanted}
         if self.rotate or self.shift or self.zoom or self.shear or self.elastic:
             # Sampling coordinates run from -1 to 1, so a share of the side counts twice.
             spans = (math.radians(self.rotate), math.radians(self.shear), self.zoom, *[2 * self.shift] * 2)
@@ -57,9 +57,12 @@ class Augmentation:
             if self.elastic:
                 knots = normal(2, ELASTIC_KNOTS, ELASTIC_KNOTS) * (2 * self.elastic)
                 grid += _smooth_field(knots, images.shape[-1])
-            images = functional.grid_sample(
-                images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False
-            )
+            for axis, flipped in flips.items():
+                grid[:, axis] *= 1 - 2.0 * flipped[:, 0]
+            images = resample(images, grid)
+        else:
+            for axis, flipped in flips.items():
+                images = torch.where(flipped, images.flip(3 - axis), images)
         if self.blur:
             images = _gaussian(images, uniform(1e-3, self.blur), self.blur)
         if self.sharpen:
@@ -98,6 +101,21 @@ class Normalization:
             std, mean = torch.std_mean(images, (1, 2, 3), keepdim=True)
             images = (images - mean) / std.clamp_min(1 / 255)
         return torch.addcmul(self.offset, images, self.scale).contiguous(memory_format=torch.channels_last)
+
+
+def resample(images: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
+    """Read images bilinearly at the places of an `_affine_grid`, mirrored beyond their edges."""
+    if images.is_cuda:
+        return functional.grid_sample(
+            images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False
+        )
+    # On a CPU, OpenCV does the same up to three times as fast.
+    half = images.shape[-1] / 2
+    sources = images.permute(0, 2, 3, 1).contiguous()
+    places, results = grid.mul(half).add_(half - 0.5), sources.new_empty(sources.shape)
+    for source, (x, y), result in zip(sources.numpy(), places.numpy(), results.numpy(), strict=True):
+        cv2.remap(source, x, y, cv2.INTER_LINEAR, result, cv2.BORDER_REFLECT)
+    return results.permute(0, 3, 1, 2)
 
 
 def _affine_grid(

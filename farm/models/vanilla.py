@@ -41,6 +41,14 @@ class Vanilla(Network):
             # Max-pooling commutes with ReLU, and pooling first leaves a fraction of the work.
             maps = functional.max_pool2d(conv(maps), pool).relu()
             if self.training and dropout:
-                # On a CPU, uniform draws cost a third of torch's own Bernoulli ones.
-                maps = maps * (torch.rand_like(maps, dtype=torch.float32) >= dropout) / (1 - dropout)
+                maps = drop(maps, dropout)
         return self.dense(maps.permute(0, 2, 3, 1).flatten(1))
+
+
+def drop(maps: torch.Tensor, share: float) -> torch.Tensor:
+    """Dropout. On a CPU the draws are its main cost, so each 64-bit draw decides four values."""
+    if maps.is_cuda:
+        return functional.dropout(maps, share)
+    draws = torch.empty(maps.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = draws.ge_(int(share * 2**16) - 2**15).to(maps.dtype).div_(1 - share)
+    return maps * kept[: maps.numel()].view(maps.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)

@@ -33,12 +33,11 @@ class Images:
 
     @property
     def on_gpu(self) -> bool:
-        """Whether a batch is made with no copy from the host."""
-        return self.pixels.is_cuda
+        return self.device.type == "cuda"
 
     def batch(self, rows: torch.Tensor, generator: torch.Generator | None = None) -> torch.Tensor:
         """The images of these rows, augmented if there is a generator to draw from."""
-        images = to_float(self.pixels[rows.to(self.pixels.device)].to(self.device))
+        images = to_float(self.pixels.index_select(0, rows.to(self.pixels.device)).to(self.device))
         return self.normalize(self.augment(images, generator) if generator else images)
 
     @torch.no_grad()

@@ -16,7 +16,7 @@ from farm.spec.models import MODELS
 from farm.spec.space import Config, parameters_of
 
 # Raise this with any change that alters what a trial predicts. Stored trials then no longer count as done.
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 
 
 OwnCode = tuple[tuple[str, str], ...]  # by axis, a digest of the source of a user's own part

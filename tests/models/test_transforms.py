@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 from scipy.ndimage import gaussian_filter
+from torch.nn.functional import grid_sample
 
 from farm.models.catalog import Backbone
-from farm.models.transforms import Augmentation, Normalization, _gaussian
+from farm.models.transforms import Augmentation, Normalization, _gaussian, resample
+from farm.models.vanilla import drop
 from farm.spec.augmentations import TRANSFORMS
 
 
@@ -62,3 +64,26 @@ def test_grey_becomes_three_normalised_channels(kind, expected):
     backbone = Backbone("any", 8, (0, 0.25, 0.5), (0.5, 0.5, 1), 1, False, None, None)
     scaled = Normalization(kind, backbone, torch.device("cpu"))(torch.full((1, 1, 8, 8), 0.75))
     assert scaled[0, :, 0, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_cpu_resamples_as_a_gpu_does(channels):
+    generator = torch.Generator().manual_seed(0)
+    images = torch.rand(4, channels, 21, 21, generator=generator)
+    grid = torch.randn(4, 2, 21, 21, generator=generator) * 2  # far beyond the edges
+    expected = grid_sample(images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)
+    np.testing.assert_allclose(resample(images, grid), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("flips", [{"hflip": True}, {"vflip": True}, {"hflip": True, "vflip": True}])
+def test_a_flip_is_the_same_within_a_warp(flips):
+    images = torch.rand(16, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    np.testing.assert_allclose(augment(images, rotate=1e-6, **flips), augment(images, **flips), atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5])
+def test_dropout_drops_its_share_everywhere_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropped = drop(torch.ones(999, 4, 7, 7), share)
+    np.testing.assert_allclose((dropped == 0).float().mean((0, 2, 3)), share, atol=0.01)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
