@@ -18,7 +18,7 @@ from farm.analysis.sealed import sealed_summary
 from farm.cache import digest, file_digest
 from farm.errors import FarmError
 from farm.store.folder import ENSEMBLE_PREDICTIONS, RunFolder
-from farm.store.schema import COMPLETE, FAILED, PRUNED, SCHEMAS, Record
+from farm.store.schema import COMPLETE, FAILED, PRUNED, SCHEMAS, predictions_table
 from farm.store.writer import write_json, write_parquet
 
 # Raise this with any change that alters a published number. Finished runs then work theirs out again.
@@ -132,9 +132,7 @@ def _baseline(evidence: Evidence) -> dict[str, Any]:
 
 def _ensemble_predictions(evidence: Evidence, assessment: Assessment) -> pa.Table:
     tables = [
-        Record({"trial_id": each.trial_id}, [], evidence.sample_ids, each.probabilities).tables()[
-            "predictions"
-        ]
+        predictions_table(each.trial_id, evidence.sample_ids, each.probabilities)
         for each in assessment.ensembles
     ]
     return pa.concat_tables([SCHEMAS["predictions"].empty_table(), *tables])

@@ -1,5 +1,6 @@
 """The tables of a run folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,15 +77,19 @@ class Record:
     def trial_id(self) -> str:
         return self.row["trial_id"]
 
-    def tables(self) -> dict[str, pa.Table]:
-        curve = [row | {"trial_id": self.trial_id} for row in self.curve]
-        tables = {
-            "trials": pa.Table.from_pylist([self.row], SCHEMAS["trials"]),
-            "curves": pa.Table.from_pylist(curve, SCHEMAS["curves"]),
-        }
-        if self.sample_ids is not None and self.probabilities is not None:
-            tables["predictions"] = predictions_table(self.trial_id, self.sample_ids, self.probabilities)
-        return tables
+
+def tables_of(records: Sequence[Record]) -> dict[str, list[pa.Table]]:
+    """The pieces to add to each table, in the order of `SCHEMAS`."""
+    curves = [row | {"trial_id": each.trial_id} for each in records for row in each.curve]
+    return {
+        "curves": [pa.Table.from_pylist(curves, SCHEMAS["curves"])],
+        "predictions": [
+            predictions_table(each.trial_id, each.sample_ids, each.probabilities)
+            for each in records
+            if each.sample_ids is not None and each.probabilities is not None
+        ],
+        "trials": [pa.Table.from_pylist([each.row for each in records], SCHEMAS["trials"])],
+    }
 
 
 def predictions_table(trial_id: str, sample_ids: np.ndarray, probabilities: np.ndarray) -> pa.Table:

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from farm.cache import replacing
 from farm.errors import FarmError
 from farm.store.folder import RunFolder, read_parquet
-from farm.store.schema import FORMAT_VERSION, SCHEMAS, Record
+from farm.store.schema import FORMAT_VERSION, SCHEMAS, Record, tables_of
 
 FLUSH_SECONDS = 2.0
 PART_BYTES = 4 << 20  # in memory. The open part is rewritten at each flush, so it must stay small
@@ -55,8 +55,10 @@ def create_run(path: Path, facts: dict[str, Any], samples: pa.Table) -> None:
 
 
 def write_parquet(path: Path, table: pa.Table) -> None:
+    # Probabilities seldom repeat, and looking for repeats would take most of the time.
+    repeating = [field.name for field in table.schema if not pa.types.is_list(field.type)]
     with replacing(path) as draft:
-        pq.write_table(table, draft, compression="zstd")
+        pq.write_table(table, draft, compression="zstd", use_dictionary=repeating)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -99,9 +101,8 @@ class Writer:
                 self._drop(name, replaced)
         # From here on they count as stored, so that a flush after an interrupted one doubles nothing.
         self._stored.update(self._waiting)
-        tables = [record.tables() for record in records]
-        for name in SCHEMAS:
-            self._append(name, [each[name] for each in tables if name in each])
+        for name, tables in tables_of(records).items():
+            self._append(name, tables)
         self._waiting.clear()
         self._flushed = time.monotonic()
         return records

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from benchmarks.statistics_runs import make_record, make_run, make_samples, predict, store
 from farm.analysis.publish import publish
-from farm.store.schema import PRUNED, TEST_PREDICTIONS, Record
+from farm.store.schema import PRUNED, TEST_PREDICTIONS, predictions_table
 from farm.store.writer import write_parquet
 
 ENSEMBLES = {
@@ -56,9 +56,7 @@ def add_look(folder, trial_id, skill):
     sealed = folder.table("samples").to_pandas().query("fold != fold")[::-1]
     labels = np.searchsorted(folder.facts["classes"], sealed.label)
     probabilities = predict(np.random.default_rng(1), labels, 3, skill)
-    rows = Record({"trial_id": trial_id}, [], sealed.sample_id.to_numpy(), probabilities).tables()[
-        "predictions"
-    ]
+    rows = predictions_table(trial_id, sealed.sample_id.to_numpy(), probabilities)
     before = folder.table("test_predictions")
     rows = rows.append_column("look", pa.repeat(len(before) // len(rows) + 1, len(rows))).cast(
         TEST_PREDICTIONS

@@ -10,7 +10,15 @@ import pyarrow as pa
 from farm.analysis.metrics import score
 from farm.analysis.publish import publish
 from farm.store.folder import RunFolder
-from farm.store.schema import COMPLETE, FAILED, PRUNED, TEST_PREDICTIONS, TRAINING_METRICS, Record
+from farm.store.schema import (
+    COMPLETE,
+    FAILED,
+    PRUNED,
+    TEST_PREDICTIONS,
+    TRAINING_METRICS,
+    Record,
+    predictions_table,
+)
 from farm.store.writer import Writer, create_run, write_json, write_parquet
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}]]><!--"
@@ -113,8 +121,7 @@ def make_run(
     winner = publish(folder, final=final)["winner"]
     if sealed and looks and final and winner:
         test = np.array([number for number, part in enumerate(fold) if part is None])
-        said = Record({"trial_id": winner}, [], test, _predict(labels[test], len(classes), 2, random))
-        table = said.tables()["predictions"]
+        table = predictions_table(winner, test, _predict(labels[test], len(classes), 2, random))
         each = [table.append_column("look", pa.repeat(look, len(table))) for look in range(1, looks + 1)]
         write_parquet(path / "test_predictions.parquet", pa.concat_tables(each).cast(TEST_PREDICTIONS))
         publish(folder)
