@@ -26,7 +26,7 @@ from farm.spec.space import extremes
 from farm.store.schema import Row
 from farm.training.trial import Course
 
-WAVE = 1000  # Tune's controller slows as trials pile up, so it is started afresh after this many
+WAVE = 3000  # Tune's controller slows as trials pile up, so it is started afresh after this many
 
 log = logging.getLogger(__name__)
 
@@ -207,6 +207,14 @@ class _Pruning(_Attached, FIFOScheduler):
     def __init__(self, recording: _Recording) -> None:
         super().__init__()
         self.recording = recording
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """The newest trial gets an actor that has come free.
+
+        Tune would give it to the oldest and end the actor that was starting for that one, so that while
+        trials are short no further actor ever lives to run one.
+        """
+        return next((trial for trial in tune_controller.get_trials()[-1:] if trial.status == "PENDING"), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         return self.STOP if self.recording.note_step(trial, result["curve"][0]) else self.CONTINUE

@@ -175,14 +175,19 @@ def watched(folder, images, space, trials, **more):
 
 
 def fits(folder):
-    return pd.read_csv(folder / "fits", sep=" ", names=["C", "process"], float_precision="round_trip")
+    return pd.read_csv(folder / "fits", sep=" ", names=["C", "process"], converters={"C": float})
 
 
 def test_two_hundred_fits_reuse_the_workers_within_each_wave(tmp_path, images, space, monkeypatch):
     monkeypatch.setattr("farm.search.tuning.WAVE", 100)
+    from ray.air.execution._internal.actor_manager import RayActorManager
+
+    asked, add = [], RayActorManager.add_actor
+    monkeypatch.setattr(RayActorManager, "add_actor", lambda *a, **k: asked.append(1) or add(*a, **k))
     run = farm.sweep(watched(tmp_path, images, space, 200), out=tmp_path / "run", quiet=True)
     assert len(run.leaderboard) == 200 and len(fits(tmp_path)) == 200 * 2 + 1  # and the final model
     assert fits(tmp_path).process.nunique() <= 2 * os.cpu_count() + 1
+    assert len(asked) <= 2 * os.cpu_count()  # so none was ended while it started
 
 
 def test_a_sweep_that_is_interrupted_reruns_no_stored_trial(tmp_path, images, space):
