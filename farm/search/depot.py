@@ -1,5 +1,7 @@
 """Supplies for trials on any node. Only the driver's node needs the data, the weights or the internet."""
 
+import pickle
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,8 +26,10 @@ PIECE_BYTES = 32 << 20
 class Depot:
     """An actor on the driver's node that serves its files, and sees that shared work is done once."""
 
-    def __init__(self, supplies: LocalSupplies, checkpoints: Checkpoints) -> None:
-        self._supplies, self._checkpoints = supplies, checkpoints
+    def __init__(self, supplies: Path, checkpoints: Checkpoints) -> None:
+        """`supplies` is a file, because Ray cannot restart an actor from large arguments."""
+        self._supplies: LocalSupplies = pickle.loads(supplies.read_bytes())
+        self._checkpoints = checkpoints
         self._claims: dict[str, str] = {}
         self._claiming, self._preparing = threading.Lock(), threading.Lock()
 
@@ -76,21 +80,17 @@ class RemoteSupplies:
     ) -> Iterator["RemoteSupplies"]:
         node = ray.get_runtime_context().get_node_id()
         here = NodeAffinitySchedulingStrategy(node, soft=False)
-        depot: Any = (
-            ray.remote(Depot)
-            .options(
-                num_cpus=0,
-                max_concurrency=256,
-                scheduling_strategy=here,
-                max_restarts=-1,
-                max_task_retries=-1,
-            )
-            .remote(supplies, checkpoints)
+        actor = ray.remote(Depot).options(
+            num_cpus=0, max_concurrency=256, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1
         )
-        try:
-            yield cls(depot, node, gpus)
-        finally:
-            ray.kill(depot)
+        with tempfile.TemporaryDirectory(prefix="farm-depot-") as private:
+            file = Path(private, "supplies")
+            file.write_bytes(pickle.dumps(supplies))
+            depot: Any = actor.remote(file, checkpoints)
+            try:
+                yield cls(depot, node, gpus)
+            finally:
+                ray.kill(depot)
 
     def of(self, trial_id: str) -> "RemoteSupplies":
         return RemoteSupplies(self.depot, self.node, self.gpus, trial_id)

@@ -10,7 +10,7 @@ from farm.search import depot
 def test_a_nodes_trials_fetch_a_file_once_between_them(tmp_path, monkeypatch):
     def read(path, offset):
         time.sleep(0.05)
-        return depot.Depot(None, None).read(path, offset)
+        return depot.Depot.read(None, path, offset)
 
     (pixels := tmp_path / "pixels.npy").write_bytes(b"pixels")
     monkeypatch.setenv("FARM_CACHE", str(tmp_path / "cache"))
