@@ -32,7 +32,13 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the Ray that was started here, until it is needed again."""
         self._stack.close()
+        for name in ("nodes", "supplies"):
+            vars(self).pop(name, None)
 
     @cached_property
     def nodes(self) -> "Nodes":
@@ -65,7 +71,9 @@ class Workers:
         self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
     ) -> list[Any]:
         """`function(trial, task, supplies, *rest)` for each `(trial, *rest)`."""
-        # A few jobs do not repay Ray's start, and this process can give each of them every core.
+        # A few jobs do not repay the start of Ray or of a worker, and this process can give each every core.
+        if not self.address and sum(trial.network for trial, *_ in jobs) < 2:
+            self.close()
         run = self._side_by_side if self.address or ray_is_running() else self._here
         return run(stage, function, task, jobs)
 
