@@ -5,7 +5,7 @@ Each function takes prepared pixels of shape (size, size, channels), and gives a
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import cv2
@@ -14,11 +14,13 @@ import torch
 
 from farm.inference.cells import Grids, spread, tracing
 from farm.models.backbones import as_map
-from farm.models.classifiers import FittedClassifier
 from farm.models.vanilla import Vanilla
 from farm.spec.vanilla import POOLS
 from farm.training.final import Refitted
 from farm.training.inputs import Images
+
+if TYPE_CHECKING:
+    from farm.models.classifiers import FittedClassifier
 
 _LINEAR = ("logistic", "lda")
 _WINDOW, _PLACES = 0.25, 10  # an occluder's share of the side, and its places along each
@@ -132,7 +134,7 @@ def _score(member: Refitted, features: torch.Tensor, label: int) -> tuple[torch.
     return features[0] @ slope, float(offsets[label] - offsets.mean())
 
 
-def _as_linear(classifier: FittedClassifier, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _as_linear(classifier: "FittedClassifier", width: int) -> tuple[np.ndarray, np.ndarray]:
     """Slopes (classes, features) and offsets (classes,) of the logits, through the PCA and the scaler."""
     slopes, steps = classifier.estimator.coef_, classifier.front.named_steps
     if "pca" in steps:

@@ -9,8 +9,6 @@ import skops.io
 from farm.errors import FarmError
 from farm.models.classifiers import FittedClassifier
 
-Files = Mapping[str, bytes]
-
 CLASSIFIER, LIGHTGBM, XGBOOST = "classifier.skops", "lightgbm.txt", "xgboost.ubj"
 
 # What farm's classifiers hold beyond the types that skops trusts by itself.
@@ -34,7 +32,7 @@ def dump_classifier(name: str, classifier: FittedClassifier) -> dict[str, bytes]
     return booster | {CLASSIFIER: skops.io.dumps(rest)}
 
 
-def load_classifier(files: Files, *, trust_own_parts: bool = False) -> FittedClassifier:
+def load_classifier(files: Mapping[str, bytes], *, trust_own_parts: bool = False) -> FittedClassifier:
     held = skops.io.get_untrusted_types(data=files[CLASSIFIER])
     if not trust_own_parts and (foreign := sorted(set(held) - TRUSTED)):
         raise FarmError(

@@ -1,21 +1,21 @@
 """A trial refitted on all unsealed images, as files, and predictions from those files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from farm.models.storage import CLASSIFIER, Files, dump_classifier, load_classifier
 from farm.spec.classifiers import SOFTMAX
-from farm.training.features import feature_views, fit_on_rows, fit_on_views
 from farm.training.supplies import Supplies
 from farm.training.task import Task
 from farm.training.trial import Trial
 
 if TYPE_CHECKING:
     import torch
+
+Files = Mapping[str, bytes]
 
 NETWORK = "network.safetensors"
 
@@ -36,9 +36,13 @@ def refit(trial: Trial, task: Task, supplies: Supplies) -> Files:
         )
         if name == SOFTMAX:
             return files
-        classifier = fit_on_rows(
-            trial, task, images.through(network.embed, train).cpu().numpy(), train, task.folds
-        )
+    # scikit-learn and skops take seconds to import, and a network's own head needs neither.
+    from farm.models.storage import dump_classifier
+    from farm.training.features import feature_views, fit_on_rows, fit_on_views
+
+    if trial.network:
+        features = images.through(network.embed, train).cpu().numpy()
+        classifier = fit_on_rows(trial, task, features, train, task.folds)
     else:
         classifier = fit_on_views(trial, task, feature_views(trial, len(task.labels), supplies), task.folds)
     return files | dump_classifier(name, classifier)
@@ -51,10 +55,11 @@ class Refitted:
         self, trial: Trial, files: Files, classes: int, weights: Path | None, *, trust_own_parts: bool
     ) -> None:
         self.trial, self.weights = trial, weights
-        self.classifier = (
-            load_classifier(files, trust_own_parts=trust_own_parts) if CLASSIFIER in files else None
-        )
-        self.network = None
+        self.classifier = self.network = None
+        if trial.config["classifier"] != SOFTMAX:
+            from farm.models.storage import load_classifier
+
+            self.classifier = load_classifier(files, trust_own_parts=trust_own_parts)
         if trial.network:
             from safetensors.torch import load
 
@@ -107,6 +112,8 @@ def predict_sealed(trial: Trial, task: Task, supplies: Supplies, files: Files) -
     # The user's own spec names any own part here, and the sweep has run it already.
     model = Refitted(trial, files, len(task.classes), weights, trust_own_parts=trial.has_own("classifier"))
     if not trial.network:
+        from farm.training.features import feature_views
+
         return model.from_features(feature_views(trial, len(task.labels), supplies)[0].features[task.sealed])
     from farm.training.inputs import resident_pixels
 

@@ -10,7 +10,6 @@ from farm.cache import digest
 from farm.models.network import Network
 from farm.spec.classifiers import SOFTMAX
 from farm.training.building import build_network
-from farm.training.features import fit_on_rows
 from farm.training.fitting import Epoch, train_epochs
 from farm.training.inputs import Images, resident_pixels
 from farm.training.supplies import Arrays, Supplies, recall
@@ -40,6 +39,8 @@ def network_steps(trial: Trial, task: Task, supplies: Supplies, course: Course) 
             if arrays["last"]:
                 final, latency = arrays["held_out"], arrays["latency_ms"].item()
                 if not own_head:
+                    from farm.training.features import fit_on_rows
+
                     began = time.perf_counter()
                     classifier = fit_on_rows(trial, task, arrays["train_features"], task.split(fold)[0], fold)
                     seconds += time.perf_counter() - began
