@@ -9,6 +9,7 @@ from farm.search.candidates import Resolver, stored_point
 from farm.search.history import History
 from farm.spec.search import ADAPTIVE, Search
 from farm.spec.space import Config, count, extremes, find, points
+from farm.spec.vanilla import multiplications
 from farm.store.schema import FAILED, Record
 from farm.training.task import Task
 from farm.training.trial import Trial
@@ -45,6 +46,9 @@ class Exploration:
             self.size = len({trial.id for trial in self._grid()})
         self.budget = int(min(search.trials or math.inf, self.size, ENDLESS))
         self._untried = self._grid()
+        if search.model == "vanilla" and not search.asha and self.budget == self.size <= LISTABLE:
+            # All will run to their end. A large one that started last would leave the other cores idle.
+            self._untried = iter(sorted(self._untried, key=lambda trial: -multiplications(trial.config)))
         self._borrowed: set[str] = set()  # in flight for another search
         self._sampler: Sampler | None = None
         self._replays = len(self.known)

@@ -1,5 +1,8 @@
 """The shape of the vanilla CNN. The defaults are the base network, of 28,770 parameters."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from farm.spec.parts import Parameter
 
 POOLS = (4, 3)
@@ -30,3 +33,11 @@ SHAPE = {
 def final_side(size: int, kernel1: int, kernel2: int) -> int:
     """The side of the last feature map. Below 1, the image is too small."""
     return ((size - kernel1 + 1) // POOLS[0] - kernel2 + 1) // POOLS[1]
+
+
+def multiplications(config: Mapping[str, Any]) -> int:
+    """Of both convolutions on one image, which is what a network's time follows."""
+    first = config["image_size"] - config["kernel1"] + 1
+    second = first // POOLS[0] - config["kernel2"] + 1
+    per_filter = 3 * (first * config["kernel1"]) ** 2 + config["filters2"] * (second * config["kernel2"]) ** 2
+    return config["filters1"] * per_filter

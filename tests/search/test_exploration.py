@@ -177,3 +177,13 @@ def test_one_broken_classifier_does_not_end_a_grid(sweep):
     ran = sweep(search(options), fails=lambda config: config["classifier"] == "knn")
     assert Counter(status for _, status in ran.values()) == {"failed": 11, "complete": 2}
     assert len(sweep(search(options), fails=lambda config: True, out="other")) == 8 + 1
+
+
+@pytest.mark.parametrize(("scheduler", "order"), [("none", [64, 32, 8]), ("asha", [8, 64, 32])])
+def test_an_unpruned_grid_starts_its_largest_vanilla_network_first(tmp_path, images, scheduler, order):
+    search = {"model": "vanilla", "sampler": "grid", "scheduler": scheduler, "epochs": 3}
+    bench = Bench(write_spec(tmp_path, {"one": search | {"space": {"filters1": [8, 64, 32]}}}, images))
+    writer = open_run(tmp_path / "run", bench.spec, bench.dataset, Progress())
+    history = History.read(writer.folder, "auc", bench.spec.searches, retry_failed=False)
+    exploration = Exploration(bench.spec.searches[0], bench.resolver, history)
+    assert [exploration.propose().config["filters1"] for _ in order] == order
