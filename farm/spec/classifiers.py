@@ -56,7 +56,7 @@ _TREE = {
     "min_samples_leaf": _count(1, "Fewest images in a leaf"),
     "criterion": Parameter("gini", "Measure of impurity", words=("gini", "entropy")),
 }
-_FOREST = {"n_estimators": _count(200, "Trees"), "max_features": _columns("sqrt"), **_TREE}
+_FOREST = {"n_estimators": _count(100, "Trees"), "max_features": _columns("sqrt"), **_TREE}
 
 # Cheap and strong rows come first. A grid follows this order, so ASHA has a high bar before the
 # costly rows arrive.
