@@ -23,7 +23,7 @@ rsync_exclude: [__pycache__]
 cluster_synced_files: [~/.farm/wheels] # from the head, so that workers download nothing
 
 setup_commands:
-  - bash ~/.farm/source/farm/cluster/install.sh python3
+  - bash ~/.farm/source/farm/cluster/install.sh python3.14
 
 # Ray's newer autoscaler takes a lab's head for a worker, and leaves one machine unused.
 # The launcher sets RAY_CLOUD_INSTANCE_ID to head_ip. Ray would guess among the machine's addresses.

@@ -79,7 +79,7 @@ def main():
     configs["base"] = {k: v for k, v in configs["winner"].items() if not k.startswith("optimizer.")} | BASE
     configs["base"] |= {f"optimizer.adam.{k}": v.default for k, v in OPTIMIZERS["adam"].parameters.items()}
     os.environ["OMP_NUM_THREADS"] = "1"
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with multiprocessing.Pool() as pool:
         jobs = [(search.path, config, seed) for config in configs.values() for seed in SEEDS]
         answers = np.reshape(pool.starmap(retrained, jobs, chunksize=1), (len(configs), len(SEEDS), -1))
 

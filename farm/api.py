@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def plan(
     spec: PathLike, *, data: PathLike | None = None, overrides: Overrides = (), budget: str | None = None
-) -> "Plan":
+) -> Plan:
     """Validate a spec and count its trials, as `farm sweep --dry-run` does."""
     from farm.search.plan import make_plan
 
@@ -36,7 +36,7 @@ def sweep(
     cluster: PathLike | None = None,
     retry_failed: bool = False,
     quiet: bool = False,
-) -> "Run":
+) -> Run:
     """Run the trials of a spec that its run folder lacks.
 
     Args:
@@ -95,7 +95,7 @@ def test(
     data: PathLike | None = None,
     address: str | None = None,
     quiet: bool = False,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Score rows of the leaderboard, or the winner, on the sealed test set. Each is one counted look.
 
     Returns every look that the run has taken, these last.
@@ -124,7 +124,7 @@ def _progress(quiet: bool) -> AbstractContextManager[SweepProgress]:
     return nullcontext(SweepProgress()) if quiet else Display()
 
 
-def _reported(folder: Path) -> "Run":
+def _reported(folder: Path) -> Run:
     from farm.reporting import write_report
     from farm.run import load_run
 

@@ -47,7 +47,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` whole or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
+    except FileExistsError, NotADirectoryError:
         blocker = next(filter(os.path.lexists, path.parents))
         raise FarmError(f"Cannot write {path}, as {blocker} is not a folder. Choose another place.") from None
     # The dot hides it from readers of a folder of Parquet parts.
@@ -82,7 +82,7 @@ class Cache:
     limit: int = DEFAULT_LIMIT  # bytes
 
     @classmethod
-    def default(cls) -> "Cache":
+    def default(cls) -> Cache:
         root = Path(os.environ.get("FARM_CACHE") or platformdirs.user_cache_path("farm")).absolute()
         if not (limit := os.environ.get("FARM_CACHE_GB")):
             return cls(root)

@@ -76,7 +76,7 @@ class Display(SweepProgress):
         if not self._live and self._line_is_due():
             self._line(status)
 
-    def stored(self, record: "Record") -> None:
+    def stored(self, record: Record) -> None:
         if error := record.row["error"]:
             self._failures += 1
             if self._failures <= FAILURES_SHOWN:

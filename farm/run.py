@@ -35,23 +35,23 @@ class Run:
         return self.facts["classes"]
 
     @property
-    def leaderboard(self) -> "pd.DataFrame":
+    def leaderboard(self) -> pd.DataFrame:
         return self.folder.table("leaderboard").to_pandas()
 
     @property
-    def trials(self) -> "pd.DataFrame":
+    def trials(self) -> pd.DataFrame:
         return self.folder.table("trials").to_pandas()
 
     @property
-    def curves(self) -> "pd.DataFrame":
+    def curves(self) -> pd.DataFrame:
         return self.folder.table("curves").to_pandas()
 
     @property
-    def predictions(self) -> "pd.DataFrame":
+    def predictions(self) -> pd.DataFrame:
         return self.folder.table("predictions").to_pandas()
 
     @property
-    def samples(self) -> "pd.DataFrame":
+    def samples(self) -> pd.DataFrame:
         return self.folder.table("samples").to_pandas()
 
     @property
@@ -59,32 +59,32 @@ class Run:
         """The contents of `summary.json`: the winner, and its raw, corrected and test scores."""
         return self.folder.summary()
 
-    def query(self, sql: str) -> "pd.DataFrame":
+    def query(self, sql: str) -> pd.DataFrame:
         return query(self, sql)
 
-    def compare(self, by: str | None = None, **options: Any) -> "pd.DataFrame":
+    def compare(self, by: str | None = None, **options: Any) -> pd.DataFrame:
         """As `farm.compare`."""
         return compare(self, by, **options)
 
-    def scores(self, trial: TrialName = None) -> "pd.DataFrame":
+    def scores(self, trial: TrialName = None) -> pd.DataFrame:
         """Every metric of a row of the leaderboard, with intervals."""
         return self._detail("scores", trial)
 
-    def per_class(self, trial: TrialName = None) -> "pd.DataFrame":
+    def per_class(self, trial: TrialName = None) -> pd.DataFrame:
         return self._detail("per_class", trial)
 
-    def per_fold(self, trial: TrialName = None) -> "pd.DataFrame":
+    def per_fold(self, trial: TrialName = None) -> pd.DataFrame:
         return self._detail("per_fold", trial)
 
-    def confusion(self, trial: TrialName = None) -> "pd.DataFrame":
+    def confusion(self, trial: TrialName = None) -> pd.DataFrame:
         """Counts of images, with a row for each true class and a column for each answer."""
         return self._detail("confusion_table", trial)
 
-    def members(self, trial: TrialName = None) -> "pd.DataFrame":
+    def members(self, trial: TrialName = None) -> pd.DataFrame:
         """The trials of an ensemble, and their weights."""
         return self._detail("members", trial)
 
-    def _detail(self, name: str, trial: TrialName) -> "pd.DataFrame":
+    def _detail(self, name: str, trial: TrialName) -> pd.DataFrame:
         from farm.analysis import details
 
         table = getattr(details, name)(self.folder, details.find_row(self.folder, trial))
@@ -98,14 +98,14 @@ def load_run(path: RunLike) -> Run:
     return path if isinstance(path, Run) else Run(Path(path).expanduser())
 
 
-def leaderboard(run: RunLike, *, top: int | None = None) -> "pd.DataFrame":
+def leaderboard(run: RunLike, *, top: int | None = None) -> pd.DataFrame:
     """The complete trials and the ensembles of a run, best first."""
     if top is not None and top < 1:
         raise FarmError(f"top must be at least 1, not {top}.")
     return load_run(run).folder.table("leaderboard").slice(0, top).to_pandas()
 
 
-def query(runs: RunLike | Iterable[RunLike], sql: str) -> "pd.DataFrame":
+def query(runs: RunLike | Iterable[RunLike], sql: str) -> pd.DataFrame:
     """Run DuckDB SQL over the tables of one run or several. Warns if their data or splits differ."""
     from farm.store.sql import differences, run_query
 
@@ -125,7 +125,7 @@ def compare(
     metric: str | None = None,
     against: object = None,
     search: str | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Measure the paired effect of a parameter, compare two trials, or break one down by subgroup.
 
     Args:

@@ -72,7 +72,7 @@ class Ordering:
         return values
 
     @cached_property
-    def _positives_before(self) -> "_RunningSum":
+    def _positives_before(self) -> _RunningSum:
         return _RunningSum(self._own, self._positives.searchsorted(self._positives), self._wide)
 
 

@@ -27,7 +27,7 @@ class Support:
     scarcest: int  # groups that hold the rarest class on which the metric rests
 
     @classmethod
-    def of(cls, metric: str, truth: Truth) -> "Support":
+    def of(cls, metric: str, truth: Truth) -> Support:
         if metric.startswith(PATIENT) and truth.patients is not None:
             truth = truth.diagnoses
         sizes, name = truth.sizes.astype(np.float64), metric.removeprefix(PATIENT)

@@ -66,7 +66,7 @@ def typed(values: list[Any]) -> pa.Array:
         return pa.array(values, pa.list_(pa.int64()))
     try:
         return pa.array(values)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except pa.ArrowInvalid, pa.ArrowTypeError:
         return pa.array(
             [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
         )

@@ -31,7 +31,7 @@ class Evidence:
     settings: StatisticsSpec
 
     @classmethod
-    def of(cls, folder: RunFolder, *, sealed: bool = False) -> "Evidence":
+    def of(cls, folder: RunFolder, *, sealed: bool = False) -> Evidence:
         facts = folder.facts
         wanted = pc.field("fold").is_null() if sealed else pc.field("fold") >= 0
         samples = folder.table("samples").filter(wanted).sort_by("sample_id")

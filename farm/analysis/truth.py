@@ -37,7 +37,7 @@ class Truth:
         """Weights that count each group once, (groups, 1)."""
         return np.ones((self.sizes.shape[1], 1))
 
-    def take(self, rows: np.ndarray) -> "Truth":
+    def take(self, rows: np.ndarray) -> Truth:
         """Some of the images, with their groups numbered afresh."""
         return replace(
             self,
@@ -47,7 +47,7 @@ class Truth:
         )
 
     @cached_property
-    def diagnoses(self) -> "Truth":
+    def diagnoses(self) -> Truth:
         """One entry a patient, who has the positive class if any image has, or else their commonest."""
         order, starts, images = self._by_patient
         owners = np.repeat(np.arange(len(starts)), images)

@@ -70,7 +70,7 @@ def compare(
     print_notes(notes, format)
 
 
-def _print_effects(found: "Comparison", format: Format, *, leaky: bool) -> list[str]:
+def _print_effects(found: Comparison, format: Format, *, leaky: bool) -> list[str]:
     """Returns what needs saying after them."""
     rows = found.table.to_pylist()
     several = sum(row["p"] is not None for row in rows) > 1

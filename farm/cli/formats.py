@@ -41,7 +41,7 @@ class Score(float):
     """A metric, which people read to three decimals."""
 
 
-def print_table(table: "pa.Table", format: Format, *, leaky: bool = False) -> None:
+def print_table(table: pa.Table, format: Format, *, leaky: bool = False) -> None:
     # Arrow would import pandas to turn a time into a Python object.
     columns = (
         each.cast("string") if str(each.type).startswith("timestamp") else each for each in table.columns
@@ -73,7 +73,7 @@ def print_rows(
 
 
 def print_scores(
-    table: "pa.Table", format: Format, columns: Sequence[str] | None = None, *, leaky: bool = False
+    table: pa.Table, format: Format, columns: Sequence[str] | None = None, *, leaky: bool = False
 ) -> None:
     """Print a table of metrics. For people, each is joined with its `_low` and `_high` columns."""
     if not format.for_people:

@@ -263,7 +263,7 @@ def _check_out(out: Path | None, format: Format, data: Iterable[Path], *, force:
         )
 
 
-def _print(table: "pd.DataFrame", format: Format) -> None:
+def _print(table: pd.DataFrame, format: Format) -> None:
     import numpy as np
 
     def cell(value: object) -> object:
@@ -278,7 +278,7 @@ def _print(table: "pd.DataFrame", format: Format) -> None:
     print_rows(list(table.columns), [list(map(cell, row)) for row in rows], format)
 
 
-def _write(table: "pd.DataFrame", out: Path, format: Format) -> None:
+def _write(table: pd.DataFrame, out: Path, format: Format) -> None:
     from farm.cache import replacing
 
     with (
@@ -289,13 +289,13 @@ def _write(table: "pd.DataFrame", out: Path, format: Format) -> None:
         _print(table, format)
 
 
-def _print_scores(table: "pd.DataFrame", format: Format, columns: tuple[str, ...] | None = None) -> None:
+def _print_scores(table: pd.DataFrame, format: Format, columns: tuple[str, ...] | None = None) -> None:
     import pyarrow as pa
 
     print_scores(pa.Table.from_pandas(table.reset_index(), preserve_index=False), format, columns)
 
 
-def _answers(table: "pd.DataFrame") -> str:
+def _answers(table: pd.DataFrame) -> str:
     from farm.data.listing import tally
 
     return f"Labels: {tally(table['label'].value_counts().to_dict()) or 'none'}."
@@ -306,7 +306,7 @@ def _first(lines: list[str], out: Path | None) -> list[str]:
     return lines[:_NAMED] + [f"and {len(lines) - _NAMED:,} more, {where}"] * (len(lines) > _NAMED)
 
 
-def _end(table: "pd.DataFrame", *, named: bool) -> None:
+def _end(table: pd.DataFrame, *, named: bool) -> None:
     """Exit with 1 if any image has an error. Those that stdout has not shown are `named` here."""
     from farm.data.listing import some
 

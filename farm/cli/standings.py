@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 
-def print_leaderboard(folder: "RunFolder", top: int | None, format: Format) -> None:
+def print_leaderboard(folder: RunFolder, top: int | None, format: Format) -> None:
     board = folder.table("leaderboard")
     if not format.for_people:
         print_table(board.slice(0, top), format)  # which has a `leaky` column of its own
@@ -51,7 +51,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _footnotes(folder: "RunFolder", summary: Row, shown: int) -> Iterator[str]:
+def _footnotes(folder: RunFolder, summary: Row, shown: int) -> Iterator[str]:
     trials, baseline, positive = summary["trials"], summary["baseline"], folder.facts["positive"]
     rows = trials["complete"] + summary["ensembles"]
     ensembles = f"; {counted(summary['ensembles'], 'ensemble')}" * bool(summary["ensembles"])

@@ -79,7 +79,7 @@ def sweep(
     print(f"Report: {run.path / 'report.html'}", file=sys.stderr)
 
 
-def _print_plan(plan: "Plan") -> None:
+def _print_plan(plan: Plan) -> None:
     from farm.display import clock, printable
     from farm.spec.leaks import leak_warning
 
@@ -107,7 +107,7 @@ def _number(count: float) -> str:
     return "unlimited" if math.isinf(count) else f"{count:,}"
 
 
-def _pruning(search: "SearchPlan") -> str:
+def _pruning(search: SearchPlan) -> str:
     if not search.rungs:
         return "none"
     unit = "fold" if search.model == "features" else "epoch"

@@ -149,7 +149,7 @@ class Agent:
         """Whether Ray counts a job as unfinished, and what it says of it."""
         try:
             info = self._jobs().get_job_info(job)
-        except (FarmError, OSError, RuntimeError):  # a restarted Ray knows no such job
+        except FarmError, OSError, RuntimeError:  # a restarted Ray knows no such job
             return False, "Ray was stopped or restarted."
         return not info.status.is_terminal(), info.message or ""
 

@@ -9,8 +9,8 @@ Parameters:
     ConstraintDescription: must be your own address or network, such as 203.0.113.7/32
   Image:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
-    Description: The parameter that names an Ubuntu image with Python 3.11 or later and NVIDIA's driver.
-    Default: /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+    Description: The parameter that names an Ubuntu image with Python 3.14 and NVIDIA's driver.
+    Default: /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-26.04/latest/ami-id
   DiskGigabytes:
     Type: Number
     Default: 200

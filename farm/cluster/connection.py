@@ -37,7 +37,7 @@ class Address:
     ssh: tuple[str, ...]  # the command, up to the host
 
     @classmethod
-    def read(cls, file: Path) -> "Address":
+    def read(cls, file: Path) -> Address:
         config = _read_config(file)
         provider, options = config["provider"], dict(_OPTIONS)
         if provider["type"] == "local" and "coordinator_address" not in provider:

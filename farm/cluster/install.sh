@@ -2,7 +2,7 @@
 # Installs the farm that `ray up` sent into ~/.farm/venv, at the pinned versions: install.sh [PYTHON]
 # The head fetches the wheels. Ray copies them to each worker, which then needs no package index.
 set -euo pipefail
-python=${1:-python3}
+python=${1:-python3.14}
 cd ~/.farm
 chmod 700 . # it will hold the images
 
@@ -15,8 +15,8 @@ if [ "$sent" = "$(cat venv/installed 2>/dev/null)" ]; then
 fi
 
 if ! venv/bin/python -m pip --version >/dev/null 2>&1; then
-  if ! "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-    echo "$HOSTNAME: $python is not Python 3.11 or later with venv. Install one, and name it after" \
+  if ! "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info[:2] != (3, 14))' 2>/dev/null; then
+    echo "$HOSTNAME: $python is not Python 3.14 with venv. Install one, and name it after" \
       "install.sh in the cluster's file." >&2
     exit 1
   fi

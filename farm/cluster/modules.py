@@ -80,7 +80,7 @@ def _imports(file: Path) -> Iterator[str]:
     """The top-level modules that a file imports, be it inside a function."""
     try:
         nodes = ast.walk(ast.parse(file.read_bytes()))
-    except (SyntaxError, ValueError):  # then nothing imports this file either
+    except SyntaxError, ValueError:  # then nothing imports this file either
         return
     for node in nodes:
         if isinstance(node, ast.Import):

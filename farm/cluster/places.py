@@ -17,7 +17,7 @@ class Berth:
     path: Path
 
     @classmethod
-    def of(cls, key: str, home: Path = Path()) -> "Berth":
+    def of(cls, key: str, home: Path = Path()) -> Berth:
         return cls(home / ROOT / "sweeps" / key)
 
     @property

@@ -38,7 +38,7 @@ class News:
         return asdict(replace(self, events=self.events[event:]))
 
     @staticmethod
-    def parse(plain: dict[str, Any]) -> "News":
+    def parse(plain: dict[str, Any]) -> News:
         return _NEWS.validate_python(plain)
 
 

@@ -89,7 +89,7 @@ class Sighting:
 
 
 @contextmanager
-def _remote_run(file: Path, out: Path, progress: SweepProgress) -> Iterator["RemoteRun"]:
+def _remote_run(file: Path, out: Path, progress: SweepProgress) -> Iterator[RemoteRun]:
     with progress.stage("Finding the cluster"):
         address = Address.read(file)
     with Head(address) as head, Cache.default().scratch() as scratch:

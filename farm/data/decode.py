@@ -31,7 +31,7 @@ class Decoding:
     white: int = 65535
 
     @classmethod
-    def spanning(cls, low: int, high: int, max_side: int) -> "Decoding":
+    def spanning(cls, low: int, high: int, max_side: int) -> Decoding:
         """Take the levels from the bits in use, so 12-bit data in 16-bit files is not nearly black."""
         black = -(1 << (-low - 1).bit_length()) if low < 0 else 0
         return cls(max_side, black, (1 << max(high.bit_length(), 8)) - 1)

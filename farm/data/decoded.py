@@ -67,7 +67,7 @@ class Decoded:
             file.readinto(pixels.data)
         return self.decoding.to_bytes(pixels, inverted)
 
-    def take(self, numbers: np.ndarray | Sequence[int]) -> "Decoded":
+    def take(self, numbers: np.ndarray | Sequence[int]) -> Decoded:
         return replace(self, index=self.index[numbers])
 
     @cached_property
@@ -90,7 +90,7 @@ class Decoded:
         low = np.quantile(deep["usual_low"], 0.1, method="nearest")
         high = np.quantile(deep["usual_high"], 0.9, method="nearest")
         usual = self._spanning(low, high)
-        scales = map(self._spanning, deep["low"], deep["high"])
+        scales = map(self._spanning, deep["low"], deep["high"], strict=True)
         far = np.array([own.white - own.black >= _CRUSHED * (usual.white - usual.black) for own in scales])
         if not far.any():
             return None
@@ -150,7 +150,7 @@ def _stamp(root: Path, entries: Sequence[Entry]) -> str:
         try:
             status = os.stat(f"{root}/{entry.path}")  # noqa: PTH116 (a Path for each file doubles the time)
             state = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        except (OSError, ValueError):
+        except OSError, ValueError:
             state = "missing"
         hashed.update(f"{entry.path}\0{entry.box}\0{state}\0".encode())
     return hashed.hexdigest()

@@ -5,10 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Python's share of the work stops more threads from helping, and each may hold a whole mammogram.
 _MOST_THREADS = 8
@@ -17,10 +13,9 @@ _QUICK = 1e-3  # seconds
 _STRETCH = 64
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like `map`, and never more than a few items ahead of the caller."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    threads = min(os.process_cpu_count() or 1, _MOST_THREADS)
     pending: deque[Future[Result]] = deque()
     is_quick = False
     with ThreadPoolExecutor(threads) as pool:

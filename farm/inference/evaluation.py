@@ -41,17 +41,17 @@ IGNORED, UNREADABLE = "ignored class", "unreadable"
 
 @dataclass(frozen=True)
 class Evaluation:
-    scores: "pd.DataFrame"  # `score`, `score_low` and `score_high`, by metric
-    per_class: "pd.DataFrame"
-    confusion: "pd.DataFrame"  # a row for each true class, and a column for each answer
+    scores: pd.DataFrame  # `score`, `score_low` and `score_high`, by metric
+    per_class: pd.DataFrame
+    confusion: pd.DataFrame  # a row for each true class, and a column for each answer
     # As `Model.predict` gives, with `truth`, the reason if the image is `left_out`, and for a copy the
     # `sample_id` in the model's run that it is a `copy_of`.
-    predictions: "pd.DataFrame"
+    predictions: pd.DataFrame
     notes: tuple[str, ...]
     complete: bool  # False if images could not be read, and the spec did not allow for that
 
     @property
-    def copies(self) -> "pd.DataFrame":
+    def copies(self) -> pd.DataFrame:
         return self.predictions.loc[self.predictions["left_out"] == COPY, ["path", "truth", "copy_of"]]
 
 
@@ -64,7 +64,7 @@ class Labelled:
     spec: Source | None = None
 
     @classmethod
-    def of(cls, data: PathLike, overrides: Overrides = ()) -> "Labelled":
+    def of(cls, data: PathLike, overrides: Overrides = ()) -> Labelled:
         if not is_spec(data):
             if overrides:
                 raise FarmError(f"--set changes a spec, and {data} is not one. farm init writes one.")
@@ -86,7 +86,7 @@ class Labelled:
 
 def evaluate(
     model: ModelLike,
-    data: "PathLike | Labelled",
+    data: PathLike | Labelled,
     *,
     classes: Mapping[str, str] | None = None,
     ignore: Iterable[str] = (),
@@ -213,7 +213,7 @@ def _truth(found: Survey, kept: np.ndarray, names: Mapping[str, str], manifest: 
 
 def _tables(
     model: Model, truth: Truth, probabilities: np.ndarray
-) -> tuple["pd.DataFrame", "pd.DataFrame", "pd.DataFrame"]:
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     settings, tilted = model.manifest.statistics, model.scores(probabilities)
     scores, intervals = estimates_at(model.threshold, truth, probabilities, settings)
     rows = [
@@ -223,7 +223,7 @@ def _tables(
     ]
     counts = tally(truth.labels, truth.classes, tilted.argmax(1), truth.classes)
 
-    def frame(table: pa.Table) -> "pd.DataFrame":
+    def frame(table: pa.Table) -> pd.DataFrame:
         return table.to_pandas().set_index(table.column_names[0])
 
     return (
@@ -241,7 +241,7 @@ def _predictions(
     errors: Sequence[str | None],
     reasons: Sequence[str | None],
     originals: np.ndarray,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The images that were read, and then those that could not be."""
     import pandas as pd
 

@@ -39,9 +39,9 @@ _SHAPES_DIFFER = 0.02  # in the ratio of height to width
 class Explanation:
     # As `Model.predict` gives, with the class `explained`, its `figure`, the peak's place as shares of the
     # width and height, and where there is a lesion its share of the image and whether peaks are in it.
-    images: "pd.DataFrame"
+    images: pd.DataFrame
     # For each kind of map and two baselines, the share of lesions that hold its peak. Empty without masks.
-    pointing: "pd.DataFrame"
+    pointing: pd.DataFrame
 
 
 def explain(
@@ -176,7 +176,7 @@ def _peaks(found: Heatmaps, lesion: np.ndarray | None) -> dict[str, Any]:
     return row
 
 
-def _pointing(model: Model, rows: Sequence[dict[str, Any]], method: str) -> "pd.DataFrame":
+def _pointing(model: Model, rows: Sequence[dict[str, Any]], method: str) -> pd.DataFrame:
     """The pointing game (Zhang et al. 2018). Lesions are often framed in the middle, hence the centre."""
     import pandas as pd
 

@@ -94,7 +94,7 @@ class Manifest(_Part):
         return self
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         if (folder / "run.json").is_file():
             raise FarmError(f"{folder} is a run. Make a model of it first: farm export {folder} --out MODEL")
         if not (folder / MANIFEST).is_file():

@@ -45,7 +45,7 @@ class _Prepared:
 class Model:
     """What `load_model` returns. It has read all that it needs to predict, so the folder may then go."""
 
-    def __init__(self, path: Path, manifest: Manifest, members: Sequence["Refitted"]) -> None:
+    def __init__(self, path: Path, manifest: Manifest, members: Sequence[Refitted]) -> None:
         self.path, self.manifest, self.members = path, manifest, members
         self.weights = [member.weight for member in manifest.members]
         self._preparations = [member.trial.preparation for member in members]
@@ -74,7 +74,7 @@ class Model:
 
     def predict(
         self, images: Any, *, levels: Levels | None = None, progress: Progress | None = None
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """A row for each image: `path`, `label`, a `p_<class>` for each class, and `error`.
 
         An image that cannot be read has only its path and its error.
@@ -145,7 +145,7 @@ class Model:
 
     def table(
         self, paths: Sequence[str | None], probabilities: np.ndarray, errors: Sequence[str | None]
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         import pandas as pd
 
         answers = self.scores(probabilities).argmax(1)
@@ -192,6 +192,6 @@ def load_model(
 
 def predict(
     model: ModelLike, images: Any, *, levels: Levels | None = None, progress: Progress | None = None
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """As `Model.predict`, for a loaded model or the folder of one."""
     return load_model(model, progress=progress).predict(images, levels=levels, progress=progress)

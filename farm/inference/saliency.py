@@ -134,7 +134,7 @@ def _score(member: Refitted, features: torch.Tensor, label: int) -> tuple[torch.
     return features[0] @ slope, float(offsets[label] - offsets.mean())
 
 
-def _as_linear(classifier: "FittedClassifier", width: int) -> tuple[np.ndarray, np.ndarray]:
+def _as_linear(classifier: FittedClassifier, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Slopes (classes, features) and offsets (classes,) of the logits, through the PCA and the scaler."""
     slopes, steps = classifier.estimator.coef_, classifier.front.named_steps
     if "pca" in steps:

@@ -100,7 +100,7 @@ def _masks_in(folder: Path) -> dict[str, tuple[Path, ...]]:
 def _as_array(given: Any) -> np.ndarray:
     try:
         array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.array(None)
     if array.dtype.kind not in "biuf" or array.ndim < 2:
         raise FarmError(

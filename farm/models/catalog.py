@@ -34,7 +34,7 @@ class Backbone:
     native: bool = True  # it was trained at this size
 
     @classmethod
-    def from_json(cls, facts: dict[str, Any]) -> "Backbone":
+    def from_json(cls, facts: dict[str, Any]) -> Backbone:
         return replace(cls(**facts), mean=tuple(facts["mean"]), std=tuple(facts["std"]))
 
     @property
@@ -48,7 +48,7 @@ class Weights:
     digest: str
 
     @classmethod
-    def of(cls, path: Path) -> "Weights":
+    def of(cls, path: Path) -> Weights:
         return cls(path, file_digest(path))
 
 

@@ -32,7 +32,7 @@ class Augmentation:
     noise: float = 0
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Augmentation":
+    def of(cls, parameters: Mapping[str, Any]) -> Augmentation:
         return cls(
             **{field.name: parameters[field.name] for field in fields(cls) if field.name in parameters}
         )

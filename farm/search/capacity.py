@@ -24,7 +24,7 @@ class Node:
     memory: float | None  # bytes, if known
 
     @classmethod
-    def of(cls, resources: Mapping[str, float]) -> "Node":
+    def of(cls, resources: Mapping[str, float]) -> Node:
         # Ray counts Apple's GPU, which farm does not use. Trials would queue for it and leave cores idle.
         gpus = 0 if any(map(_APPLE.fullmatch, resources)) else int(resources.get("GPU", 0))
         return cls(int(resources.get("CPU", 0)), gpus, resources.get("memory"))
@@ -42,7 +42,7 @@ class Capacity:
     unseen_workers: bool = False  # there should be workers, and only they can say what they have
 
     @classmethod
-    def of(cls, up: Sequence[Node], launched_with: Mapping[str, Any]) -> "Capacity":
+    def of(cls, up: Sequence[Node], launched_with: Mapping[str, Any]) -> Capacity:
         """`launched_with` is the cluster's file as `ray up` leaves it on the head, or empty."""
         kinds, head = launched_with.get("available_node_types", {}), launched_with.get("head_node_type")
         most = [Node.of(kinds[head].get("resources", {}))] if kinds else []

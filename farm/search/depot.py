@@ -77,7 +77,7 @@ class RemoteSupplies:
     @contextmanager
     def open(
         cls, supplies: LocalSupplies, checkpoints: Checkpoints, *, gpus: bool
-    ) -> Iterator["RemoteSupplies"]:
+    ) -> Iterator[RemoteSupplies]:
         node = ray.get_runtime_context().get_node_id()
         here = NodeAffinitySchedulingStrategy(node, soft=False)
         actor = ray.remote(Depot).options(
@@ -92,7 +92,7 @@ class RemoteSupplies:
             finally:
                 ray.kill(depot)
 
-    def of(self, trial_id: str) -> "RemoteSupplies":
+    def of(self, trial_id: str) -> RemoteSupplies:
         return RemoteSupplies(self.depot, self.node, self.gpus, trial_id)
 
     def pixels(self, preparation: Preparation) -> Path:

@@ -124,7 +124,7 @@ class Exploration:
     def _grid(self) -> Iterator[Trial]:
         return (self.resolver.trial(self.search, point) for point in points(self.search.space))
 
-    def _next(self) -> "tuple[Trial | None, Proposal | None]":
+    def _next(self) -> tuple[Trial | None, Proposal | None]:
         while self._interrupted:
             if (trial := self._interrupted.pop()) and self._is_new(trial):
                 return trial, None
@@ -149,7 +149,7 @@ class Exploration:
                 repeats += self._replays < 0
         return next(filter(self._is_new, self._untried), None), None
 
-    def _started_sampler(self) -> "Sampler":
+    def _started_sampler(self) -> Sampler:
         if self._sampler is None:
             from farm.search.sampling import Sampler
 
@@ -158,13 +158,13 @@ class Exploration:
                 self._remind(self._sampler, trial_id)
         return self._sampler
 
-    def _remind(self, sampler: "Sampler", trial_id: str) -> None:
+    def _remind(self, sampler: Sampler, trial_id: str) -> None:
         if trial_id in self.known and trial_id in self._decisions:
             sampler.remember(
                 self._decisions[trial_id], *self.history.lesson(self.known[trial_id], self.search)
             )
 
-    def _tell(self, proposal: "Proposal | None", record: Record | None) -> None:
+    def _tell(self, proposal: Proposal | None, record: Record | None) -> None:
         if proposal and self._sampler:
             self._sampler.tell(
                 proposal, *(self.history.lesson(record, self.search) if record else (None, {}))

@@ -44,7 +44,7 @@ class History:
     @classmethod
     def read(
         cls, folder: RunFolder, metric: str, searches: Iterable[Search], *, retry_failed: bool
-    ) -> "History":
+    ) -> History:
         curves = defaultdict(list)
         for row in folder.table("curves", ["trial_id", "fold", "epoch", metric]).to_pylist():
             curves[row["trial_id"]].append(row)

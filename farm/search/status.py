@@ -35,5 +35,5 @@ class SweepProgress(Progress):
     def show(self, status: Status) -> None:
         """Called several times a second while trials run."""
 
-    def stored(self, record: "Record") -> None:
+    def stored(self, record: Record) -> None:
         """Called for each trial once it is safe on disk."""

@@ -55,7 +55,7 @@ def run_trials(
         coordinator.abandon()
 
 
-def _run_wave(actor: Any, recording: "_Recording") -> None:
+def _run_wave(actor: Any, recording: _Recording) -> None:
     with tempfile.TemporaryDirectory(prefix="farm-tune-") as scratch:
         tune.Tuner(
             tune.with_resources(actor, _resources),

@@ -41,7 +41,7 @@ class Workers:
             vars(self).pop(name, None)
 
     @cached_property
-    def nodes(self) -> "Nodes":
+    def nodes(self) -> Nodes:
         with self.progress.stage("Starting Ray"):
             joined = self._stack.enter_context(ray_session(self.log, self.address))
             from farm.search.nodes import Nodes
@@ -49,7 +49,7 @@ class Workers:
             return Nodes(self.progress, joined=joined)
 
     @cached_property
-    def supplies(self) -> "RemoteSupplies":
+    def supplies(self) -> RemoteSupplies:
         gpus = self.nodes.gpus  # Ray must not be imported before this
         from farm.search.depot import RemoteSupplies
 

@@ -26,7 +26,7 @@ class Source:
     places: dict[Key, str] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Source":
+    def read(cls, path: Path) -> Source:
         if path.stat().st_size > MAX_BYTES:
             raise FarmError(f"{path} is larger than {MAX_BYTES // 1024} kB, the limit for a spec.")
         source = cls(path)

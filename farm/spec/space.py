@@ -21,9 +21,9 @@ Config = dict[str, Value]
 class Chooser(Protocol):
     """Makes the decisions that pick one point."""
 
-    def option(self, choice: "Choice") -> int: ...
+    def option(self, choice: Choice) -> int: ...
 
-    def number(self, span: "Range") -> float: ...
+    def number(self, span: Range) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Range:
 @dataclass(frozen=True)
 class Choice:
     name: str
-    options: tuple["Space", ...]
+    options: tuple[Space, ...]
 
     @property
     def ordered(self) -> bool:
@@ -61,7 +61,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Product:
-    factors: tuple["Space", ...]
+    factors: tuple[Space, ...]
 
 
 Space = Fixed | Range | Choice | Product

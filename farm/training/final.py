@@ -69,7 +69,7 @@ class Refitted:
             self.network.load_state_dict(load(files[NETWORK]))
 
     @cached_property
-    def backbone(self) -> "torch.nn.Module":
+    def backbone(self) -> torch.nn.Module:
         """Of a model on frozen features. It is loaded when first needed, as a run has its features cached."""
         from farm.training.extraction import frozen_backbone
 
@@ -78,7 +78,7 @@ class Refitted:
         return frozen_backbone(trial.backbone, self.weights, trial.weights.digest, trial.precision)[0]
 
     @property
-    def embed(self) -> Callable[["torch.Tensor"], "torch.Tensor"]:
+    def embed(self) -> Callable[[torch.Tensor], torch.Tensor]:
         """From images to features. Asking for it loads the backbone, which must not happen under autocast."""
         if self.network:
             return self.network.embed
@@ -86,7 +86,7 @@ class Refitted:
 
         return up_to_layer(self.trial, self.backbone)
 
-    def features(self, pixels: "torch.Tensor", rows: np.ndarray) -> np.ndarray:
+    def features(self, pixels: torch.Tensor, rows: np.ndarray) -> np.ndarray:
         """`pixels` is uint8, of shape (samples, size, size, channels)."""
         from farm.training.inputs import Images
 
@@ -102,7 +102,7 @@ class Refitted:
         assert self.network
         return own_probabilities(self.network, torch.from_numpy(features).to(self.network.output.weight))
 
-    def from_pixels(self, pixels: "torch.Tensor", rows: np.ndarray) -> np.ndarray:
+    def from_pixels(self, pixels: torch.Tensor, rows: np.ndarray) -> np.ndarray:
         return self.from_features(self.features(pixels, rows))
 
 

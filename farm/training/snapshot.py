@@ -44,7 +44,7 @@ class Training:
             }
         )
 
-    def restore(self, snapshot: "Snapshot") -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         parts = snapshot.parts
         self.network.load_state_dict(parts["network"])
         self.scaler.load_state_dict(snapshot.facts["scaler"])

@@ -27,7 +27,7 @@ class Task:
     @classmethod
     def of(
         cls, samples: pa.Table, classes: tuple[str, ...], positive: str | None, leaks: Sequence[str] = ()
-    ) -> "Task":
+    ) -> Task:
         """From a run's `samples.parquet`."""
         fold = samples["fold"].fill_null(SEALED).to_numpy().astype(np.int64)
         indices = {name: index for index, name in enumerate(classes)}

@@ -57,7 +57,7 @@ class Trial:
         return code_digest(self.own_code)
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any], weights: Path) -> "Trial":
+    def from_json(cls, saved: dict[str, Any], weights: Path) -> Trial:
         """`weights` is where the backbone's file now is."""
         trial = cls(**{field.name: saved[field.name] for field in fields(cls)})
         return replace(

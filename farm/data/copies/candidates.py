@@ -13,13 +13,13 @@ class Candidates:
     pose: np.ndarray  # how the two seem to lie; its meaning is the proposer's
 
     @classmethod
-    def none(cls) -> "Candidates":
+    def none(cls) -> Candidates:
         return cls(*(np.zeros(0, np.int64) for _ in range(4)))
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray) -> Candidates:
         return Candidates(self.one[rows], self.other[rows], self.score[rows], self.pose[rows])
 
-    def merged(self, more: "Candidates", keep: int) -> "Candidates":
+    def merged(self, more: Candidates, keep: int) -> Candidates:
         """Each `one`'s best `keep` others, each in its best pose, sorted by `one` and then best first."""
         both = Candidates(*(np.concatenate([vars(self)[name], vars(more)[name]]) for name in vars(self)))
         both = both.take(np.lexsort((-both.score, both.one)))

@@ -41,7 +41,7 @@ class Signatures:
     patterns: np.ndarray
 
     @classmethod
-    def of(cls, images: Decoded, ids: np.ndarray, progress: Progress) -> "Signatures":
+    def of(cls, images: Decoded, ids: np.ndarray, progress: Progress) -> Signatures:
         """Of the images with these numbers."""
         side = int(np.clip(np.median(_short_sides(images)), 1, SIDE))
         found = _describe(images.take(ids), progress, side)
@@ -62,7 +62,7 @@ class Signatures:
         )
 
     @classmethod
-    def load(cls, path: Path) -> "Signatures":
+    def load(cls, path: Path) -> Signatures:
         with np.load(path, allow_pickle=False) as saved:
             return cls(**saved)
 

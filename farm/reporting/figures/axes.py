@@ -29,7 +29,7 @@ class Scale:
             low, high, value = map(math.log, (low, high, value))
         return self.start + (self.end - self.start) * (value - low) / (high - low)
 
-    def onto(self, start: float, end: float) -> "Scale":
+    def onto(self, start: float, end: float) -> Scale:
         return replace(self, start=start, end=end)
 
 

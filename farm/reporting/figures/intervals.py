@@ -21,7 +21,7 @@ class Estimate:
     high: float | None = None
 
     @classmethod
-    def of(cls, row: Row, metric: str) -> "Estimate":
+    def of(cls, row: Row, metric: str) -> Estimate:
         return cls(row[metric], row[f"{metric}_low"], row[f"{metric}_high"])
 
     @property

@@ -36,7 +36,7 @@ class Figure:
     height: float
     parts: Iterable[Markup]
 
-    def with_warning(self, words: str) -> "Figure":
+    def with_warning(self, words: str) -> Figure:
         """The words go below the drawing and inside it, so that they are saved with it."""
         width, middle = max(self.width, round(text_width(words))), self.height + WARNING_HEIGHT / 2
         warning = text(width / 2, middle, words, "middle", size=11, fill=ALARM, bold=True)
