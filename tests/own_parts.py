@@ -28,7 +28,7 @@ def watched(C, log, seconds=0):
     with Path(log).open("a") as file:
         file.write(f"{C} {os.getpid()}\n")
     time.sleep(seconds)
-    return LogisticRegression(C=C)
+    return LogisticRegression(alpha=1 / C)
 
 
 def dies_once(marker):

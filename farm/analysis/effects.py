@@ -92,6 +92,6 @@ def _t_test(effect: float, variance: float, freedom: float) -> tuple[float, floa
 def holm(p_values: Sequence[float]) -> list[float]:
     """P-values adjusted so that the chance of any false finding among them stays at the level asked."""
     adjusted, floor = [0.0] * len(p_values), 0.0
-    for step, index in enumerate(np.argsort(p_values)):
+    for step, index in enumerate(np.argsort(p_values).tolist()):
         adjusted[index] = floor = min(1.0, max(floor, (len(p_values) - step) * p_values[index]))
     return adjusted

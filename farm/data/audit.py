@@ -177,7 +177,7 @@ def _contents(found: Survey, classes: pa.Table) -> list[str]:
     return [
         *lines,
         f"{counted(len(sizes), 'groups')} to split ({grouping(found.entries)}); "
-        f"the largest has {counted(sizes.max(), 'images')}.",
+        f"the largest has {counted(int(sizes.max()), 'images')}.",
     ]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -93,6 +94,11 @@ class MarginSvm(SVC):
         first, second = np.triu_indices(classes, 1)
         margins[:, first, second], margins[:, second, first] = pairwise, -pairwise
         return margins.min(2)
+
+
+def logistic(*, C: float = 1.0, **settings: Any) -> LogisticRegression:
+    """Papers give `C`, and scikit-learn takes its inverse."""
+    return LogisticRegression(alpha=1 / C, **settings)
 
 
 def adaboost(*, max_depth: int = 1, max_features: float | str | None = None, **settings: Any) -> Any:

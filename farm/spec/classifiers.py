@@ -63,7 +63,7 @@ _FOREST = {"n_estimators": _count(100, "Trees"), "max_features": _columns("sqrt"
 _ROWS = {
     "logistic": Classifier(
         "Logistic regression",
-        "sklearn.linear_model:LogisticRegression",
+        "farm.models.classifiers:logistic",
         {"C": _positive(0.01, _C), "max_iter": _count(1000, "Most iterations")},
         scale=True,
     ),

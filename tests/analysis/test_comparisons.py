@@ -96,7 +96,7 @@ def test_details_of_a_row_match_scikit_learn(folder):
     run, images = farm.load_run(folder.path), pooled(folder, "t003")
     answers = np.array(run.classes)[np.stack(images.probabilities).argmax(1)]
     assert run.confusion("t003").to_numpy().tolist() == sk.confusion_matrix(images.label, answers).tolist()
-    expected = np.transpose(sk.precision_recall_fscore_support(images.label, answers))
+    expected = np.transpose(sk.precision_recall_fscore_support(images.label, answers, average=None))
     assert run.per_class("t003")[["precision", "sensitivity", "f1", "images"]].to_numpy() == pytest.approx(
         expected
     )

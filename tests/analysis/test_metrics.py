@@ -25,7 +25,9 @@ def by_scikit_learn(labels, probabilities, positive):
         return found[false_alarms <= 0.1 + 1e-12].max()
 
     confidence = probabilities.max(1).astype(float)
-    right, confident = calibration_curve(answers == labels, confidence - 1e-7, n_bins=10, pos_label=True)
+    right, confident = calibration_curve(
+        answers == labels, confidence - 1e-7, n_bins=10, strategy="uniform", pos_label=True
+    )
     sizes = np.histogram(confidence - 1e-7, np.linspace(0, 1, 11))[0]
     return {
         "accuracy": sk.accuracy_score(labels, answers),

@@ -37,7 +37,7 @@ def slow(C):
     with open("/tmp/fits", "a") as file:
         file.write(f"{C}\\n")
     time.sleep(1)
-    return LogisticRegression(C=C)
+    return LogisticRegression(alpha=1 / C)
 """
 UP, STATUS = "ray up -y --disable-usage-stats lab.yaml", "ray exec lab.yaml 'ray status'"
 BEGAN = time.monotonic()

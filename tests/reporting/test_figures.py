@@ -47,7 +47,7 @@ def test_the_area_under_the_drawn_precision_is_the_average_precision(scored):
 
 def test_calibration_matches_scikit_learn(scored):
     stated, observed, sizes = np.array(predictions.reliability(*scored)).T
-    np.testing.assert_allclose([observed, stated], calibration_curve(*scored, n_bins=10))
+    np.testing.assert_allclose([observed, stated], calibration_curve(*scored, n_bins=10, strategy="uniform"))
     assert sizes.sum() == 300
 
 

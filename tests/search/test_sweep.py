@@ -256,7 +256,7 @@ def test_every_output_of_a_leaky_run_says_so(tmp_path, space):
 
 def test_edited_code_outdates_its_trials_and_moved_weights_do_not(tmp_path, images, weights):
     def sweep(strength, file):
-        body = f"from sklearn.linear_model import LogisticRegression as L\ndef make(): return L(C={strength})"
+        body = f"import sklearn.linear_model as m\ndef make(): return m.LogisticRegression(alpha={strength})"
         (tmp_path / "mine.py").write_text(body)
         space = {
             "backbone": {"test_resnet": {"weights": file}},

@@ -55,8 +55,8 @@ def propose(points: np.ndarray, keep: int) -> Candidates:
         keys, voters = keys[shared], voters[shared]
         for gap in (1, 2, 3):
             rows = np.flatnonzero((keys[gap:] == keys[:-gap]) & (voters[gap:] // 2 != voters[:-gap] // 2))
-            one, other = voters[rows].astype(np.int64), voters[rows + gap]
-            ballots.append((one // 2) << 32 | (other // 2) << 1 | (one ^ other) & 1)
+            first, second = voters[rows].astype(np.int64), voters[rows + gap]
+            ballots.append((first // 2) << 32 | (second // 2) << 1 | (first ^ second) & 1)
     pairs, votes = np.unique(np.concatenate(ballots), return_counts=True)
     pairs, votes = pairs[votes >= _LEAST_VOTES], votes[votes >= _LEAST_VOTES]
     one, other, mirrored = pairs >> 32, (pairs & 0xFFFFFFFF) >> 1, pairs & 1
