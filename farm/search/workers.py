@@ -26,7 +26,7 @@ class Workers:
     def __init__(self, writer: Writer, local: LocalSupplies, address: str | None, progress: Progress) -> None:
         self.writer, self.local, self.address, self.progress = writer, local, address, progress
         self.log = writer.folder.path / "logs" / "ray.log"
-        self._stack = ExitStack()
+        self._stack, self._started_ray = ExitStack(), False
 
     def __enter__(self) -> Self:
         return self
@@ -37,6 +37,7 @@ class Workers:
     def close(self) -> None:
         """Stop the Ray that was started here, until it is needed again."""
         self._stack.close()
+        self._started_ray = False
         for name in ("nodes", "supplies"):
             vars(self).pop(name, None)
 
@@ -44,6 +45,7 @@ class Workers:
     def nodes(self) -> Nodes:
         with self.progress.stage("Starting Ray"):
             joined = self._stack.enter_context(ray_session(self.log, self.address))
+            self._started_ray = not joined
             from farm.search.nodes import Nodes
 
             return Nodes(self.progress, joined=joined)
@@ -71,11 +73,15 @@ class Workers:
         self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]
     ) -> list[Any]:
         """`function(trial, task, supplies, *rest)` for each `(trial, *rest)`."""
-        # A few jobs do not repay the start of Ray or of a worker, and this process can give each every core.
-        if not self.address and sum(trial.network for trial, *_ in jobs) < 2:
-            self.close()
-        run = self._side_by_side if self.address or ray_is_running() else self._here
-        return run(stage, function, task, jobs)
+        trials = [trial for trial, *_ in jobs]
+        joined = self.address or (ray_is_running() and not self._started_ray)
+        several = self._started_ray and sum(trial.network for trial in trials) > 1
+        # This process may have imported a user's own part before it was last edited.
+        if joined or several or any(trial.own_code for trial in trials):
+            return self._side_by_side(stage, function, task, jobs)
+        # A few jobs do not repay the start of a worker, and this process can give each of them every core.
+        self.close()
+        return self._here(stage, function, task, jobs)
 
     def _here(
         self, stage: str, function: Callable[..., Any], task: Task, jobs: Sequence[tuple[Any, ...]]

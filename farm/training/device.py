@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -30,6 +32,14 @@ def describe_hardware() -> Hardware:
 def autocast(precision: str) -> torch.autocast:
     mixed = precision != "fp32"
     return torch.autocast(current_device().type, DTYPES[precision] if mixed else None, enabled=mixed)
+
+
+@contextmanager
+def as_guest() -> Iterator[None]:
+    """For training in a user's own process, whose seed must survive and whose gradients may be off."""
+    gpus = [torch.cuda.current_device()] if current_device().type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 def inference_batch(size: int) -> int:

@@ -26,11 +26,13 @@ def refit(trial: Trial, task: Task, supplies: Supplies) -> Files:
     if trial.network:
         from safetensors.torch import save
 
+        from farm.training.device import as_guest
         from farm.training.networks import start_training
 
-        network, images, epochs = start_training(trial, task, supplies, task.folds)
-        for _ in epochs:
-            pass
+        with as_guest():
+            network, images, epochs = start_training(trial, task, supplies, task.folds)
+            for _ in epochs:
+                pass
         files[NETWORK] = save(
             {key: tensor.contiguous().cpu() for key, tensor in network.state_dict().items()}
         )

@@ -15,6 +15,7 @@ from sklearn import metrics
 
 import farm
 from farm import FarmError
+from farm.models.storage import load_classifier
 from tests.making import draw_images, farm_command, run_farm, write_spec
 
 pytestmark = pytest.mark.usefixtures("own_parts")
@@ -252,6 +253,22 @@ def test_every_output_of_a_leaky_run_says_so(tmp_path, space):
     assert run.samples.group.nunique() == len(run.samples) == 80
     assert run.leaderboard.leaky.all() and run.folder.summary()["leaks"] == split["leaks"]
     assert "LEAKY RUN" in (out / "report.html").read_text()
+
+
+def test_the_final_model_has_a_part_as_it_is_now_and_not_as_this_process_imported_it(
+    tmp_path, images, space, monkeypatch
+):
+    code = "import sklearn.naive_bayes as b\ndef make(): return b.GaussianNB(var_smoothing={})"
+    (tmp_path / "edited_part.py").write_text(code.format(0.5))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    search = {"model": "features", "space": space | {"classifier": "edited_part:make"}}
+    spec = write_spec(tmp_path, {"one": search}, images, precision="fp32")
+    farm.plan(spec)
+    (tmp_path / "edited_part.py").write_text(code.format(0.125))
+    run = farm.sweep(spec, out=tmp_path / "run", quiet=True)
+    (file,) = run.path.glob("models/**/classifier.skops")
+    assert load_classifier({file.name: file.read_bytes()}).estimator.var_smoothing == 0.125
 
 
 def test_edited_code_outdates_its_trials_and_moved_weights_do_not(tmp_path, images, weights):

@@ -217,6 +217,16 @@ def test_a_saved_final_model_classifies_the_sealed_images(bench, model, own, sea
     assert auc(truth, probabilities) > 0.75
 
 
+def test_a_refit_ignores_and_keeps_the_callers_seed_and_gradient_mode(bench):
+    run = bench("finetune", TUNING, epochs=1)
+    expected = refit(run.trials[0], run.task, run.supplies)
+    state = torch.manual_seed(5).get_state()
+    with torch.no_grad():
+        files = refit(run.trials[0], run.task, run.supplies)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.cuda.is_available() or files == expected
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_trials_learn_on_a_gpu(bench, precision):
