@@ -1,7 +1,6 @@
 """Supplies for trials on any node. Only the driver's node needs the data, the weights or the internet."""
 
 import pickle
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -83,8 +82,8 @@ class RemoteSupplies:
         actor = ray.remote(Depot).options(
             num_cpus=0, max_concurrency=256, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1
         )
-        with tempfile.TemporaryDirectory(prefix="farm-depot-") as private:
-            file = Path(private, "supplies")
+        with supplies.cache.scratch() as private:
+            file = private / "supplies"
             file.write_bytes(pickle.dumps(supplies))
             depot: Any = actor.remote(file, checkpoints)
             try:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 REPEATS_BEFORE_RANDOM = 3
 LISTABLE = 2000  # a space this small is listed outright, to count its distinct trials
 FAILURES_TO_GIVE_UP = 8
+LAST_FEW = 16
 ENDLESS = 10**9  # the budget of a search that only time limits
 
 
@@ -47,8 +48,7 @@ class Exploration:
         self.budget = int(min(search.trials or math.inf, self.size, ENDLESS))
         self._untried = self._grid()
         if search.model == "vanilla" and not search.asha and self.budget == self.size <= LISTABLE:
-            # All will run to their end. A large one that started last would leave the other cores idle.
-            self._untried = iter(sorted(self._untried, key=lambda trial: -multiplications(trial.config)))
+            self._untried = _ending_small(list(self._untried))
         self._borrowed: set[str] = set()  # in flight for another search
         self._sampler: Sampler | None = None
         self._replays = len(self.known)
@@ -169,3 +169,10 @@ class Exploration:
             self._sampler.tell(
                 proposal, *(self.history.lesson(record, self.search) if record else (None, {}))
             )
+
+
+def _ending_small(trials: list[Trial]) -> Iterator[Trial]:
+    """A large vanilla network that started last would leave the other cores idle."""
+    kept = max(1, len(trials) - LAST_FEW)
+    yield from trials[:kept]
+    yield from sorted(trials[kept:], key=lambda trial: -multiplications(trial.config))

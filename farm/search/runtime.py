@@ -33,6 +33,7 @@ _LOCAL = {
     # Each trial has one core.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
     "MKL_NUM_THREADS": "1",
 }
 

@@ -1,8 +1,10 @@
 """Running a coordinator's trials through Ray Tune."""
 
+import gc
 import itertools
 import logging
 import tempfile
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +29,7 @@ from farm.store.schema import Row
 from farm.training.trial import Course
 
 WAVE = 3000  # Tune's controller slows as trials pile up, so it is started afresh after this many
+START_SECONDS = 30  # a trial that has waited longer is waiting for a node, and not for its actor to start
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,7 @@ def run_trials(
         dispatcher = Dispatcher(coordinator, explorations, gpu, lambda: nodes.capacity)
         while dispatcher.busy:
             _run_wave(actor, _Recording(dispatcher, supplies, rungs, nodes))
+            gc.collect()  # Tune's trials refer to each other, and would stay for several waves
             if dispatcher.launched and not coordinator.out_of_time:
                 raise RuntimeError(
                     "Ray Tune stopped with trials unfinished. See logs/ray.log in the run folder."
@@ -207,14 +211,20 @@ class _Pruning(_Attached, FIFOScheduler):
     def __init__(self, recording: _Recording) -> None:
         super().__init__()
         self.recording = recording
+        self._waiting: dict[Any, float] = {}  # since when, oldest first
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._waiting[trial] = time.monotonic()
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
-        """The newest trial gets an actor that has come free.
+        """The newest trial gets an actor that has come free, unless the oldest has waited too long.
 
         Tune would give it to the oldest and end the actor that was starting for that one, so that while
         trials are short no further actor ever lives to run one.
         """
-        return next((trial for trial in tune_controller.get_trials()[-1:] if trial.status == "PENDING"), None)
+        self._waiting = {trial: since for trial, since in self._waiting.items() if trial.status == "PENDING"}
+        overdue = any(time.monotonic() - since > START_SECONDS for since in self._waiting.values())
+        return next(iter(self._waiting) if overdue else reversed(self._waiting), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         return self.STOP if self.recording.note_step(trial, result["curve"][0]) else self.CONTINUE

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from farm.search.exploration import Exploration
 from farm.search.history import History
 from farm.search.opening import open_run
 from farm.search.status import SweepProgress
-from farm.search.tuning import Rungs
+from farm.search.tuning import START_SECONDS, Rungs, _Pruning
 from farm.spec.search import SAMPLERS
 from tests.making import Bench, write_spec
 
@@ -179,11 +180,23 @@ def test_one_broken_classifier_does_not_end_a_grid(sweep):
     assert len(sweep(search(options), fails=lambda config: True, out="other")) == 8 + 1
 
 
-@pytest.mark.parametrize(("scheduler", "order"), [("none", [64, 32, 8]), ("asha", [8, 64, 32])])
-def test_an_unpruned_grid_starts_its_largest_vanilla_network_first(tmp_path, images, scheduler, order):
+@pytest.mark.parametrize(("scheduler", "order"), [("none", [8, 64, 32]), ("asha", [8, 32, 64])])
+def test_an_unpruned_grid_ends_with_small_vanilla_networks(tmp_path, images, scheduler, order):
     search = {"model": "vanilla", "sampler": "grid", "scheduler": scheduler, "epochs": 3}
-    bench = Bench(write_spec(tmp_path, {"one": search | {"space": {"filters1": [8, 64, 32]}}}, images))
+    bench = Bench(write_spec(tmp_path, {"one": search | {"space": {"filters1": [8, 32, 64]}}}, images))
     writer = open_run(tmp_path / "run", bench.spec, bench.dataset, Progress())
     history = History.read(writer.folder, "auc", bench.spec.searches, retry_failed=False)
     exploration = Exploration(bench.spec.searches[0], bench.resolver, history)
     assert [exploration.propose().config["filters1"] for _ in order] == order
+
+
+def test_a_free_actor_goes_to_the_newest_trial_until_an_older_one_is_overdue(monkeypatch):
+    clock = Mock(**{"monotonic.return_value": 0})
+    monkeypatch.setattr("farm.search.tuning.time", clock)
+    scheduler, trials = _Pruning(None), [Mock(status="PENDING") for _ in range(3)]
+    for trial in trials:
+        scheduler.on_trial_add(None, trial)
+    trials[0].status = "RUNNING"
+    assert scheduler.choose_trial_to_run(None) is trials[2]
+    clock.monotonic.return_value = START_SECONDS + 1
+    assert scheduler.choose_trial_to_run(None) is trials[1]
