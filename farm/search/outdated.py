@@ -8,11 +8,15 @@ from farm.search.candidates import Resolver, weights_file
 from farm.store.writer import Writer
 
 
-def set_aside_outdated(writer: Writer, resolver: Resolver, progress: Progress) -> None:
-    """A score that a mended bug produced must not stay the winner. Undoing the change brings it back."""
+def set_aside_outdated(writer: Writer, resolver: Resolver, progress: Progress, *, sweeping: bool) -> None:
+    """A score that a mended bug produced must not stay the winner. Undoing the change brings it back.
+
+    Only a sweep may set every trial aside, as only a sweep runs new ones.
+    """
     facts, outdated = writer.folder.facts, []
     files = facts.get("weights_files", {}) | resolver.backbones.own_files()
-    for row in writer.folder.committed(["trial_id", "config", "code", "weights"]).to_pylist():
+    rows = writer.folder.committed(["trial_id", "config", "code", "weights"]).to_pylist()
+    for row in rows:
         config = json.loads(row["config"])
         try:
             changed = resolver.code(config) != row["code"]
@@ -23,6 +27,11 @@ def set_aside_outdated(writer: Writer, resolver: Resolver, progress: Progress) -
             changed = file is not None and file.digest != row["weights"]
         if changed:
             outdated.append(row["trial_id"])
+    if rows and len(outdated) == len(rows) and not sweeping:
+        raise FarmError(
+            f"No trial of {writer.folder.path} can be trained again, as farm's training code, your own part "
+            "or a weights file has changed. The run is left as it was. Undo the change, or sweep again."
+        )
     writer.update_facts(outdated=outdated, weights_files=files)
     if outdated:
         progress.note(

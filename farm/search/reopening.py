@@ -39,7 +39,7 @@ def reopened(
         resolver = Resolver(
             dataset.fingerprint, task.fingerprint, spec.seed, spec.precision, Backbones(cache)
         )
-        set_aside_outdated(writer, resolver, progress)
+        set_aside_outdated(writer, resolver, progress, sweeping=False)
         publish(folder)
         try:
             with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:

@@ -43,7 +43,7 @@ def run_sweep(
             with Workers(writer, LocalSupplies(dataset, cache), address, progress) as workers:
                 precision = workers.native_precision() if spec.precision == "auto" else spec.precision
                 resolver = Resolver(dataset.fingerprint, task.fingerprint, spec.seed, precision, backbones)
-                set_aside_outdated(writer, resolver, progress)
+                set_aside_outdated(writer, resolver, progress, sweeping=True)
                 history = History.read(folder, spec.metric, spec.searches, retry_failed=retry_failed)
                 explorations = [Exploration(search, resolver, history) for search in spec.searches]
                 _explore(explorations, history, task, workers, progress, deadline)
