@@ -19,8 +19,10 @@ MOST_LOST = 0.005
 
 def both_ways(spec, data, overrides):
     """The second sweep goes on in the same folder, so it runs only the trials that the first one pruned."""
-    names = [search.name for search in farm.plan(spec, data=data, overrides=overrides).searches]
-    row = {}
+    searches, row = farm.plan(spec, data=data, overrides=overrides).searches, {}
+    if any(search.sampler != "grid" or search.trials < search.combinations for search in searches):
+        sys.exit("Only a whole grid runs the same trials both ways.")
+    names = [search.name for search in searches]
     with tempfile.TemporaryDirectory() as out:
         for way, more in (("pruned", []), ("whole", [f"searches.{name}.scheduler=none" for name in names])):
             run = farm.sweep(spec, data=data, out=out, overrides=[*overrides, *more], quiet=True)

@@ -1,5 +1,7 @@
 """The Python twins of the commands that train."""
 
+from __future__ import annotations  # or inspect.signature would need the names that only mypy imports
+
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path

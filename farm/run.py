@@ -1,5 +1,7 @@
 """A run folder, for use from Python."""
 
+from __future__ import annotations  # or inspect.signature would need the names that only mypy imports
+
 import os
 import warnings
 from collections.abc import Iterable, Sequence

@@ -14,8 +14,9 @@ if [ "$sent" = "$(cat venv/installed 2>/dev/null)" ]; then
   exit
 fi
 
-if ! venv/bin/python -m pip --version >/dev/null 2>&1; then
-  if ! "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info[:2] != (3, 14))' 2>/dev/null; then
+suits='import sys; sys.exit(sys.version_info[:2] != (3, 14))'
+if ! venv/bin/python -c "import pip; $suits" 2>/dev/null; then
+  if ! "$python" -c "import ensurepip; $suits" 2>/dev/null; then
     echo "$HOSTNAME: $python is not Python 3.14 with venv. Install one, and name it after" \
       "install.sh in the cluster's file." >&2
     exit 1

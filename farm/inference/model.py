@@ -1,5 +1,7 @@
 """An exported model, loaded, and its predictions."""
 
+from __future__ import annotations  # or inspect.signature would need the names that only mypy imports
+
 import itertools
 import warnings
 from collections.abc import Mapping, Sequence
