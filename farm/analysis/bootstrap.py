@@ -95,11 +95,14 @@ def tied_with_best(metric: str, scores: np.ndarray, resampled: np.ndarray, truth
 
     best = scores.argmax()
     gaps = scores[best] - scores
-    noise = (resampled[best] - resampled)[:, np.isfinite(resampled).all(0)]
+    # With thousands of models this is the largest array of a sweep, so it is changed in place.
+    noise = resampled[:, np.isfinite(resampled).all(0)]
+    np.subtract(noise[best].copy(), noise, out=noise)
     if noise.shape[1] < 2:
         return np.ones(len(scores), bool)
     noise -= noise.mean(1, keepdims=True)
     deviation = np.maximum(noise.std(1, ddof=1), 1e-6)  # below that lies only rounding
-    largest = (np.abs(noise) / deviation[:, None]).max(0)
+    noise /= deviation[:, None]
+    largest = np.abs(noise, out=noise).max(0)
     chance = np.clip(ndtr(np.quantile(largest, LEVEL)), (1 + LEVEL) / 2, 1 - 1e-12)
     return gaps <= Support.of(metric, truth).quantile(chance) * deviation
