@@ -298,3 +298,12 @@ def test_edited_code_outdates_its_trials_and_moved_weights_do_not(tmp_path, imag
     assert "1 stored trials are left out" in said and len(pd.read_parquet(tmp_path / "run/trials")) == 3
     result = run_farm("test", "run", "--trial", after["knn"], cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_look_with_other_training_code_is_refused_and_leaves_the_leaderboard(project, monkeypatch):
+    run = project / "runs/all"
+    before = farm.leaderboard(run)
+    monkeypatch.setattr("farm.training.trial.TRAINING_VERSION", 0)
+    with pytest.raises(farm.FarmError, match="left as it was"):
+        farm.test(run, data=project / "images", quiet=True)
+    pd.testing.assert_frame_equal(farm.leaderboard(run), before)
