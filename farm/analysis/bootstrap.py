@@ -59,8 +59,10 @@ class Support:
 
 def spread(resampled: np.ndarray) -> np.ndarray:
     """The deviation of each row of (models, resamples), over the resamples where it is defined."""
-    defined = resampled[:, np.isfinite(resampled).all(0)]
-    return defined.std(1, ddof=1) if defined.shape[1] > 1 else np.full(len(resampled), np.nan)
+    defined = np.isfinite(resampled).all(0)
+    if defined.sum() < 2:
+        return np.full(len(resampled), np.nan)
+    return np.concatenate([block[:, defined].std(1, ddof=1) for block in _blocks(resampled)])
 
 
 def interval(metric: str, scores: np.ndarray, resampled: np.ndarray, truth: Truth) -> np.ndarray:
@@ -95,14 +97,19 @@ def tied_with_best(metric: str, scores: np.ndarray, resampled: np.ndarray, truth
 
     best = scores.argmax()
     gaps = scores[best] - scores
-    # With thousands of models this is the largest array of a sweep, so it is changed in place.
-    noise = resampled[:, np.isfinite(resampled).all(0)]
-    np.subtract(noise[best].copy(), noise, out=noise)
-    if noise.shape[1] < 2:
+    defined = np.isfinite(resampled).all(0)
+    if defined.sum() < 2:
         return np.ones(len(scores), bool)
-    noise -= noise.mean(1, keepdims=True)
-    deviation = np.maximum(noise.std(1, ddof=1), 1e-6)  # below that lies only rounding
-    noise /= deviation[:, None]
-    largest = np.abs(noise, out=noise).max(0)
+    deviations, largest = [], np.zeros(defined.sum())
+    for block in _blocks(resampled):
+        noise = (resampled[best] - block)[:, defined]
+        noise -= noise.mean(1, keepdims=True)
+        deviations.append(np.maximum(noise.std(1, ddof=1), 1e-6))  # below that lies only rounding
+        largest = np.maximum(largest, (np.abs(noise) / deviations[-1][:, None]).max(0))
     chance = np.clip(ndtr(np.quantile(largest, LEVEL)), (1 + LEVEL) / 2, 1 - 1e-12)
-    return gaps <= Support.of(metric, truth).quantile(chance) * deviation
+    return gaps <= Support.of(metric, truth).quantile(chance) * np.concatenate(deviations)
+
+
+def _blocks(resampled: np.ndarray) -> list[np.ndarray]:
+    """With thousands of models this is the largest array of a sweep, so it is never copied whole."""
+    return np.array_split(resampled, len(resampled) // 1000 + 1)

@@ -9,6 +9,7 @@ from farm.cache import Cache
 from farm.data.dataset import Dataset, load_dataset
 from farm.data.listing import refuse_inside
 from farm.errors import FarmError, SettingError
+from farm.garbage import release_memory
 from farm.search.backbones import Backbones
 from farm.search.candidates import Resolver
 from farm.search.capacity import gpu_share
@@ -48,7 +49,9 @@ def run_sweep(
                 explorations = [Exploration(search, resolver, history) for search in spec.searches]
                 _explore(explorations, history, task, workers, progress, deadline)
                 with progress.stage("Ranking"):
+                    release_memory()
                     winner = publish(folder)["winner"]
+                    release_memory()
                 _report_failures(explorations, workers.log, progress)
                 if winner is None:
                     raise FarmError("No trial is complete. Run again with --retry-failed.")
