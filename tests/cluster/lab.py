@@ -230,6 +230,7 @@ def shut_down(lab):
 
 
 def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # under a shell's "&", Ctrl-C is ignored
     work = Path(tempfile.mkdtemp(prefix="farm-lab-", dir="/tmp"))
     print(f"The hosts' files are in {work}, and stay there if a check fails.", flush=True)
     make_network()
