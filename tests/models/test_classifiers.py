@@ -52,6 +52,8 @@ def test_every_listed_parameter_reaches_the_estimator(name):
         key: parameter.default for key, parameter in row.parameters.items() if key not in ("pca", "scale")
     }
     taken = {key.split("__")[-1]: value for key, value in row.load()(**defaults).get_params().items()}
+    if name == "logistic":
+        taken["C"] = 1 / taken["alpha"]
     assert {key: taken[key] for key in defaults} == defaults
 
 
