@@ -1,13 +1,12 @@
 """The processor that this process trains on."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
 import torch
 
+from farm.garbage import keep_freed_memory
 from farm.training.processor import Hardware, describe_cpu
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -15,7 +14,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 @cache
 def current_device() -> torch.device:
-    _keep_freed_memory()
+    keep_freed_memory()
     if torch.cuda.is_available():
         torch.backends.cudnn.benchmark = True
         return torch.device("cuda")
@@ -51,12 +50,3 @@ def inference_batch(size: int) -> int:
 def batches_at_once(size: int, batch_size: int) -> int:
     """Training batches to augment in one go. A GPU takes hardly longer over many than over one."""
     return max(1, inference_batch(size) // batch_size) if current_device().type == "cuda" else 1
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each activation to the kernel, only to fault it in again a layer later."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(mmap_threshold, 1 << 28)
