@@ -4,6 +4,7 @@ from scipy.stats import binomtest
 
 from benchmarks.coverage_of_intervals import Cohort, coverage, tied_share
 from benchmarks.statistics_runs import predict, softmax
+from farm.analysis import bootstrap
 from farm.analysis.bootstrap import interval, resample, tied_with_best
 from farm.analysis.metrics import measure
 from farm.analysis.truth import Truth
@@ -64,3 +65,16 @@ def test_ties_are_paired_so_a_small_steady_gap_is_seen():
     assert bootstrapped(tied_with_best, "auc", models).tolist() == [True, True, False]
     bounds = bootstrapped(interval, "auc", models)
     assert bounds[2, 1] > bounds[0, 0]
+
+
+def test_thousands_of_models_give_in_blocks_what_they_give_whole(monkeypatch):
+    random = np.random.default_rng(0)
+    scores = np.linspace(0.7, 0.9, 2500)
+    resampled = scores[:, None] + random.normal(size=(2500, 200)) * random.uniform(0.005, 0.03, (2500, 1))
+    resampled[2400, 7] = np.nan
+    arguments = "auc", scores, resampled, TRUTH
+    bounds, tied = interval(*arguments), tied_with_best(*arguments)
+    assert 100 < tied.sum() < 2400
+    monkeypatch.setattr(bootstrap, "_blocks", lambda whole: [whole])
+    np.testing.assert_allclose(bounds, interval(*arguments))
+    np.testing.assert_array_equal(tied, tied_with_best(*arguments))
