@@ -82,6 +82,11 @@ class Finetuned(Network):
                 parameter.requires_grad_(name not in frozen)
         return [module for name, module in modules.items() if name in frozen]
 
+    def attends_between(self, first: str, second: str) -> bool:
+        """Whether attention lies between two of the backbone's modules that would be neighbours."""
+        stage = f"{self.inner}."
+        return f"{first}.".startswith(stage) and not f"{second}.".startswith(stage)
+
     def _attend(self, maps: torch.Tensor) -> torch.Tensor:
         return maps if self.gain == 1 else self.attention(maps) * self.gain
 

@@ -1,4 +1,4 @@
-"""A trial's network, fresh and on the device."""
+"""A trial's network, fresh or trained, on the device."""
 
 import copy
 from functools import lru_cache
@@ -26,6 +26,17 @@ def build_network(trial: Trial, classes: int, weights: Path | None) -> Network:
     else:
         network = _finetuned(trial, classes, weights)
     return network.to(current_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def load_network(trial: Trial, classes: int, weights: Path | None, state: dict[str, torch.Tensor]) -> Network:
+    """A trained network that will only predict, so all of its BatchNorm can be folded away."""
+    network: Any = build_network(trial, classes, weights)
+    network.load_state_dict(state)
+    if trial.backbone and trial.weights and weights:
+        pairs = _pretrained(trial.backbone, weights, trial.weights.digest)[1]
+        adjacent = [pair for pair in pairs if not network.attends_between(*pair)]
+        compact(network.backbone, adjacent, network.stages, DTYPES[trial.precision])
+    return network
 
 
 def _finetuned(trial: Trial, classes: int, weights: Path | None) -> Network:

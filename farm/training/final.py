@@ -65,10 +65,9 @@ class Refitted:
         if trial.network:
             from safetensors.torch import load
 
-            from farm.training.building import build_network
+            from farm.training.building import load_network
 
-            self.network = build_network(trial, classes, weights)
-            self.network.load_state_dict(load(files[NETWORK]))
+            self.network = load_network(trial, classes, weights, load(files[NETWORK]))
 
     @cached_property
     def backbone(self) -> torch.nn.Module:

@@ -10,9 +10,10 @@ from sklearn.metrics import roc_auc_score
 from farm.errors import FarmError
 from farm.spec.optimizers import OPTIMIZERS
 from farm.training import extraction, networks
+from farm.training.building import load_network
 from farm.training.final import predict_sealed, refit
 from farm.training.fitting import SCHEDULES
-from tests.making import Bench, draw_images, write_spec
+from tests.making import Bench, draw_images, save_weights, write_spec
 
 TUNING = {"lr": 3e-3, "batch_size": 8}
 
@@ -215,6 +216,21 @@ def test_a_saved_final_model_classifies_the_sealed_images(bench, model, own, sea
     probabilities = predict_sealed(trial, run.task, run.supplies, refit(trial, run.task, run.supplies))
     truth = np.array(run.dataset.samples["label"].to_pylist())[run.task.sealed] == "malignant"
     assert auc(truth, probabilities) > 0.75
+
+
+@pytest.mark.parametrize(("stage", "norms_left"), [("last", 0), (1, 1)])
+def test_a_loaded_network_folds_batchnorm_and_predicts_the_same(bench, tmp_path, stage, norms_left):
+    """GhostNet's first stage ends between a convolution and its BatchNorm."""
+    weights = save_weights("ghostnet_050", tmp_path / "ghost.safetensors")
+    own = {"backbone": {"ghostnet_050": {"weights": str(weights)}}, "attention": {"cbam": {"stage": stage}}}
+    run = bench("finetune", TUNING | own | {"unfreeze": "all"}, epochs=3)
+    (trial,) = run.trials
+    trained, images, epochs = networks.start_training(trial, run.task, run.supplies, 0)
+    list(epochs)
+    loaded = load_network(trial, 2, weights, trained.state_dict())
+    assert sum(isinstance(layer, torch.nn.BatchNorm2d) for layer in loaded.backbone.modules()) == norms_left
+    ours, theirs = (images.through(network.embed, np.arange(8)) for network in (loaded, trained))
+    assert (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 
 def test_a_refit_ignores_and_keeps_the_callers_seed_and_gradient_mode(bench):
