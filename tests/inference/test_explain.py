@@ -45,7 +45,7 @@ def test_the_peak_falls_in_the_lesion_until_the_weights_are_randomised(home, uns
     assert pointing(model, unseen, "grad-cam") > 4 * chance
     assert pointing(model, unseen, "occlusion") > 4 * chance
     randomised = []
-    for seed in range(5):
+    for seed in range(40):  # a few random networks happen to answer to what is dark
         torch.manual_seed(seed)
         for layer in model.members[0].network.modules():
             if hasattr(layer, "reset_parameters"):
