@@ -47,12 +47,14 @@ searches:
       classifier: [logistic, lda]
 
   # MobileNetV2 with CBAM under three optimizers, each on all folds, for `farm compare --by optimizer`.
+  # At 224 pixels they take twice as long, which is too long for two cores without bf16.
   cbam:
     model: finetune
     scheduler: none
     epochs: 5
     space:
       backbone: mobilenetv2_100.ra_in1k
+      image_size: 160
       attention: cbam
       unfreeze: 2
       optimizer: [sgdm, adam, nadam]
