@@ -32,22 +32,26 @@ def strips(truth: Truth, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarra
         yield span, weights[:, span].astype(kind, order="C"), totals[:, span].astype(kind)
 
 
+class Sides:
+    """The images of one class and the others, each with their groups."""
+
+    def __init__(self, truth: Truth, label: int) -> None:
+        inside, outside = np.flatnonzero(truth.labels == label), np.flatnonzero(truth.labels != label)
+        self.positive, self.negative = (inside, truth.groups[inside]), (outside, truth.groups[outside])
+
+
 class Ordering:
     """One model's images in the order of their score for one class."""
 
-    def __init__(
-        self, is_positive: np.ndarray, scores: np.ndarray, groups: np.ndarray, *, wide: bool
-    ) -> None:
+    def __init__(self, sides: Sides, scores: np.ndarray, *, wide: bool) -> None:
         """`wide` trades the last digits for speed, which suits the many weightings of a bootstrap."""
-        self._positives, self._own = _ascending(scores[is_positive], groups[is_positive])
-        negatives, others = _ascending(scores[~is_positive], groups[~is_positive])
-        below, up_to = (
-            negatives.searchsorted(self._positives),
-            negatives.searchsorted(self._positives, "right"),
-        )
-        self._ties, self._wide = np.flatnonzero(below != up_to), wide
-        places = np.concatenate([below, up_to[self._ties], [len(negatives)]])
-        self._negatives_before = _RunningSum(others, places, wide)
+        self._positives, self._own = _ascending(scores, *sides.positive)
+        negatives, others = _ascending(scores, *sides.negative)
+        below = negatives.searchsorted(self._positives)
+        self._ties = np.flatnonzero(np.append(negatives, np.float32("nan"))[below] == self._positives)
+        up_to = negatives.searchsorted(self._positives[self._ties], "right")
+        self._negatives_before = _RunningSum(others, np.concatenate([below, up_to, [len(negatives)]]), wide)
+        self._wide = wide
 
     def areas(
         self, names: Collection[str], strip: np.ndarray, found: np.ndarray, specificity: float
@@ -59,16 +63,15 @@ class Ordering:
         values = {}
         for name in names:
             if name == "auc":
-                twice = rejected + rejected
-                twice[self._ties] = rejected[self._ties] + sums[count:-1]
-                each, scale = twice.astype(real), 2 * total
+                each, scale = rejected + rejected, 2 * total
+                each[self._ties] = rejected[self._ties] + sums[count:-1]
             elif name == "auc_pr":
                 right = (found - self._positives_before(strip)).astype(real)
                 each, scale = right / np.maximum(right + (sums[-1] - rejected), 1), np.ones(1)
             else:
-                each, scale = (rejected >= np.ceil(specificity * total - 1e-9)).astype(real), np.ones(1)
-            mean = np.einsum("ij,ij->j", weight.astype(real), each) / (scale * found.astype(np.float64))
-            values[name] = np.where(total > 0, mean, np.nan)
+                each, scale = rejected >= np.ceil(specificity * total - 1e-9), np.ones(1)
+            summed = np.einsum("ij,ij->j", weight, each, dtype=real, casting="unsafe")
+            values[name] = np.where(total > 0, summed / (scale * found.astype(np.float64)), np.nan)
         return values
 
     @cached_property
@@ -76,7 +79,8 @@ class Ordering:
         return _RunningSum(self._own, self._positives.searchsorted(self._positives), self._wide)
 
 
-def _ascending(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ascending(scores: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scores = scores[rows]
     order = scores.argsort()
     return scores[order], groups[order]
 

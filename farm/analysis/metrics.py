@@ -10,7 +10,7 @@ from collections.abc import Collection
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from farm.analysis.areas import AREAS, Ordering, strips
+from farm.analysis.areas import AREAS, Ordering, Sides, strips
 from farm.analysis.truth import Truth, tally, weighted
 from farm.data.threads import in_threads
 from farm.spec.metrics import METRICS, PATIENT
@@ -106,12 +106,9 @@ def _of_order(
     sums = {name: np.zeros((len(probabilities), weights.shape[1])) for name in AREAS if name in names}
     if not sums:
         return {}
+    sides = {label: Sides(truth, label) for label in truth.judged}
     orderings = [
-        (
-            model,
-            label,
-            Ordering(truth.labels == label, each[:, label], truth.groups, wide=weights.shape[1] >= _WIDE),
-        )
+        (model, label, Ordering(sides[label], each[:, label], wide=weights.shape[1] >= _WIDE))
         for model, each in enumerate(probabilities)
         for label in truth.judged
     ]
