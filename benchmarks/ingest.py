@@ -10,15 +10,16 @@ just written, so the operating system has them in memory. Exits with 1 if a targ
 import argparse
 import json
 import resource
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 
 SIDE = 50
 PER_PATIENT = 1000
@@ -126,8 +127,17 @@ def measure(folder, layout, size, memory=None):
 
     command = [sys.executable, __file__, "load", "--folder", folder, "--layout", layout, "--size", str(size)]
     began = time.perf_counter()
-    output = subprocess.check_output(command, preexec_fn=limit if memory else None)
-    return json.loads(output) | {"seconds": time.perf_counter() - began}
+    with tempfile.TemporaryFile() as output:
+        process, together = psutil.Popen(command, stdout=output, preexec_fn=limit if memory else None), 0
+        while not psutil.wait_procs([process], 0.5)[0]:
+            with suppress(psutil.NoSuchProcess):
+                together = max(
+                    together, sum(each.memory_info().rss for each in [process, *process.children()])
+                )
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        found = json.load(output)
+    return found | {"seconds": seconds, "peak": max(found["peak"], together / 1e9)}
 
 
 def time_patches(count):

@@ -14,7 +14,7 @@ from farm.cache import Cache, digest
 from farm.data.decode import Decoding, read_picture
 from farm.data.listing import Entry
 from farm.data.picture import Picture, UnreadableImage
-from farm.data.threads import in_threads
+from farm.data.processes import in_processes
 from farm.progress import Progress
 
 _VERSION = 2
@@ -169,7 +169,7 @@ def _write(
     index = np.zeros(len(entries), _ROW)
     texts: dict[str, dict[int, str]] = {"patients": {}, "problems": {}}
     with file.open("wb") as out, progress.stage("Decoding images", len(entries)) as advance:
-        for number, picture in enumerate(in_threads(lambda entry: _read(root, entry, max_side), entries)):
+        for number, picture in enumerate(in_processes(lambda entry: _read(root, entry, max_side), entries)):
             if isinstance(picture, str):
                 texts["problems"][number] = picture
             else:

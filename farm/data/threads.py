@@ -13,9 +13,13 @@ _QUICK = 1e-3  # seconds
 _STRETCH = 64
 
 
+def cores() -> int:
+    return min(os.process_cpu_count() or 1, _MOST_THREADS)
+
+
 def in_threads[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like `map`, and never more than a few items ahead of the caller."""
-    threads = min(os.process_cpu_count() or 1, _MOST_THREADS)
+    threads = cores()
     pending: deque[Future[Result]] = deque()
     is_quick = False
     with ThreadPoolExecutor(threads) as pool:

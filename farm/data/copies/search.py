@@ -4,7 +4,8 @@ Cheap signatures propose a few candidates for each image, and only a comparison 
 pixels joins two of them. So the work grows with the number of images, not of pairs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from farm.data.copies.compare import SAME, SAME_PATCH, evidence
 from farm.data.decoded import Decoded
 from farm.data.groups import join
 from farm.data.preprocess import to_grey
+from farm.data.processes import in_processes
 from farm.data.threads import in_threads
 from farm.progress import Progress
 
@@ -24,7 +26,8 @@ _PATIENCE = 3  # an image gives up after this many have failed
 _LEAST_ROUND = 2000
 _STAGES = range(2), range(2, 6), range(6, 14), range(14, 28)  # of tables
 
-Comparison = Callable[[int, int, int], bool]  # two images and their pose
+Pair = Sequence[int]  # two images and their pose
+Comparison = Callable[[Sequence[Pair]], Iterable[bool]]
 
 
 def find_copies(images: Decoded, cache: Cache, progress: Progress) -> np.ndarray:
@@ -52,30 +55,35 @@ def _search(images: Decoded, cache: Cache, progress: Progress) -> tuple[np.ndarr
     with cache.scratch() as folder:
         points = np.memmap(folder / "keypoints", keypoints.POINTS, "w+", shape=max(len(large), 1))
 
-        def describe(number: int) -> None:
+        def describe(number: int) -> tuple[np.ndarray | None, np.ndarray | None]:
             grey = to_grey(images[number])
-            blank[number] = is_blank(grey)
-            if not blank[number]:
-                signatures[number] = outlines.outline(grey)
-                if is_large[number]:
-                    points[slots[number]] = keypoints.keypoints(grey)
+            if is_blank(grey):
+                return None, None
+            return outlines.outline(grey), keypoints.keypoints(grey) if is_large[number] else None
 
-        def alike(one: int, other: int, pose: int) -> bool:
+        def alike(pair: Pair) -> bool:
+            one, other, pose = pair
             needed = SAME if is_large[one] and is_large[other] else SAME_PATCH
             return evidence(images[one], images[other], outlines.warp_of(pose)) >= needed
 
-        def share_points(one: int, other: int, mirrored: int) -> bool:
+        def share_points(pair: Pair) -> bool:
+            one, other, mirrored = pair
             warp = keypoints.align(points[slots[one]], points[slots[other]], mirrored)
             return warp is not None and evidence(images[one], images[other], warp) >= SAME
 
         with progress.stage("Describing images", count) as advance:
-            for _ in in_threads(describe, range(count)):
+            for number, (outline, found) in enumerate(in_processes(describe, range(count))):
+                blank[number] = outline is None
+                if outline is not None:
+                    signatures[number] = outline
+                if found is not None:
+                    points[slots[number]] = found
                 advance(1)
         with progress.stage("Looking for copies"):
-            groups = _by_outline(outlines.normalise(signatures), count, alike)
+            groups = _by_outline(outlines.normalise(signatures), count, partial(in_processes, alike))
             voted = keypoints.propose(points, _CANDIDATES)
             voted = Candidates(large[voted.one], large[voted.other], voted.score, voted.pose)
-            return _confirm(groups, voted, share_points, keypoints.LIKELY), blank
+            return _confirm(groups, voted, partial(in_threads, share_points), keypoints.LIKELY), blank
 
 
 def _by_outline(views: np.ndarray, count: int, same: Comparison) -> np.ndarray:
@@ -106,7 +114,7 @@ def _confirm(groups: np.ndarray, candidates: Candidates, same: Comparison, likel
         rows = rows[np.argsort(-candidates.score[rows], kind="stable")[:most]]
         tried = candidates.take(rows)
         pairs = np.column_stack([tried.one, tried.other, tried.pose]).tolist()
-        passed = np.array(list(in_threads(lambda pair: same(*pair), pairs)))
+        passed = np.array(list(same(pairs)))
         if len(rows) == most and tried.score[-1] < likely and passed.sum() < most // _LEAST_ROUND:
             return groups
         groups = join(groups, tried.one[passed], tried.other[passed])
