@@ -4,7 +4,7 @@
     python benchmarks/ingest.py large      more pixels than the process may hold (Linux)
 
 Each measurement is a new process with an empty farm cache, and includes its imports. The files were
-just written, so the operating system has them in memory. Exits with 1 if a target is missed.
+just written, so the operating system may have them in memory. Exits with 1 if a target is missed.
 """
 
 import argparse
