@@ -135,6 +135,8 @@ def measure(folder, layout, size, memory=None):
                     together, sum(each.memory_info().rss for each in [process, *process.children()])
                 )
         seconds = time.perf_counter() - began
+        if process.returncode:
+            sys.exit(f"Loading failed with exit status {process.returncode}.")
         output.seek(0)
         found = json.load(output)
     return found | {"seconds": seconds, "peak": max(found["peak"], together / 1e9)}
